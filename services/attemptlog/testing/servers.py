@@ -1,0 +1,96 @@
+"""A real Kafka and a real PostgreSQL for tests: from the environment, else containers, else child processes."""
+
+import os
+import secrets
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from attemptlog.launcher import LocalKafka, LocalPostgres, free_port
+from attemptlog.launcher.kafka_config import CLIENT_FACING_PROPERTIES, replication_properties
+from attemptlog.launcher.kafka_jars import KAFKA_VERSION
+
+KAFKA_IMAGE = f"apache/kafka:{KAFKA_VERSION}"
+POSTGRES_IMAGE = "postgres:17"
+_POSTGRES_SETTINGS = {"max_connections": "400"}
+
+
+@contextmanager
+def kafka_server() -> Iterator[str]:
+    """Yields the bootstrap servers of a broker that does not create topics by itself."""
+    if given := os.environ.get("ATTEMPTLOG_TEST_KAFKA"):
+        yield given
+    elif docker_answers():
+        with _kafka_container() as bootstrap_servers:
+            yield bootstrap_servers
+    else:
+        with tempfile.TemporaryDirectory(prefix="attemptlog-kafka-") as folder, LocalKafka(Path(folder)) as kafka:
+            yield kafka.bootstrap_servers
+
+
+@contextmanager
+def postgres_server() -> Iterator[str]:
+    """Yields a `postgresql://` URL whose user can create databases."""
+    if given := os.environ.get("ATTEMPTLOG_TEST_POSTGRES"):
+        yield given
+    elif docker_answers():
+        with _postgres_container() as url:
+            yield url
+    else:
+        with (
+            tempfile.TemporaryDirectory(prefix="attemptlog-postgres-") as folder,
+            LocalPostgres(Path(folder), settings=_POSTGRES_SETTINGS) as postgres,
+        ):
+            yield postgres.url
+
+
+def docker_answers() -> bool:
+    try:
+        from docker.errors import DockerException
+        from testcontainers.core.docker_client import DockerClient
+    except ImportError:
+        return False
+    try:
+        return bool(DockerClient(timeout=3).client.ping())
+    except (DockerException, OSError):
+        return False
+
+
+@contextmanager
+def _kafka_container() -> Iterator[str]:
+    from testcontainers.core.container import DockerContainer
+    from testcontainers.core.wait_strategies import LogMessageWaitStrategy
+
+    container = DockerContainer(KAFKA_IMAGE)
+    # A broker must know the address that clients will use before it starts, so the port cannot be left to Docker.
+    port = free_port()
+    address = f"{container.get_docker_client().host()}:{port}"
+    properties = {
+        "node.id": "1",
+        "process.roles": "broker,controller",
+        "listeners": "CLIENTS://:9092,CONTROLLER://localhost:9093,BROKERS://localhost:9094",
+        "advertised.listeners": f"CLIENTS://{address},BROKERS://localhost:9094",
+        "listener.security.protocol.map": "CLIENTS:PLAINTEXT,CONTROLLER:PLAINTEXT,BROKERS:PLAINTEXT",
+        "inter.broker.listener.name": "BROKERS",
+        "controller.listener.names": "CONTROLLER",
+        "controller.quorum.voters": "1@localhost:9093",
+        **CLIENT_FACING_PROPERTIES,
+        **replication_properties(brokers=1),
+    }
+    for name, value in properties.items():
+        container.with_env(f"KAFKA_{name.upper().replace('.', '_')}", value)
+    container.with_bind_ports(9092, port)
+    with container.waiting_for(LogMessageWaitStrategy("Kafka Server started")):
+        yield address
+
+
+@contextmanager
+def _postgres_container() -> Iterator[str]:
+    from testcontainers.community.postgres import PostgresContainer
+
+    container = PostgresContainer(
+        POSTGRES_IMAGE, username="attemptlog", password=secrets.token_hex(16), dbname="attemptlog", driver=None
+    )
+    with container.with_command(["postgres", *(f"--{name}={value}" for name, value in _POSTGRES_SETTINGS.items())]):
+        yield container.get_connection_url()
