@@ -17,9 +17,11 @@ import time
 PR_SET_PDEATHSIG = 1
 
 
-def die_with_guardian() -> None:
-    """Covers a SIGKILL of the guardian itself."""
+def before_exec() -> None:
+    # A shell's background job ignores SIGINT, and the program would inherit that.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
     if sys.platform == "linux":
+        # Covers a SIGKILL of the guardian itself.
         ctypes.CDLL(None).prctl(PR_SET_PDEATHSIG, signal.SIGKILL)
 
 
@@ -46,7 +48,7 @@ def stop_when_orphaned(lifeline: int, parent: int, pid: int, stop_signal: int, g
 
 def guard(lifeline: int, parent: int, stop_signal: int, grace: float, argv: list[str]) -> None:
     try:
-        program = subprocess.Popen(argv, stdin=subprocess.DEVNULL, process_group=0, preexec_fn=die_with_guardian)
+        program = subprocess.Popen(argv, stdin=subprocess.DEVNULL, process_group=0, preexec_fn=before_exec)
     except OSError as error:
         tell(lifeline, error.strerror)
         return

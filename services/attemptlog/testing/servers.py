@@ -75,6 +75,7 @@ def _kafka_container() -> Iterator[str]:
         "inter.broker.listener.name": "BROKERS",
         "controller.listener.names": "CONTROLLER",
         "controller.quorum.voters": "1@localhost:9093",
+        "log.dirs": "/tmp/kafka-data",
         **CLIENT_FACING_PROPERTIES,
         **replication_properties(brokers=1),
     }
