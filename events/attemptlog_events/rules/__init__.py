@@ -1,0 +1,1 @@
+"""One function per command. Within each, the first rule that matches decides."""
