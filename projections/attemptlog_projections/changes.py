@@ -1,0 +1,76 @@
+"""Folding a batch of decisions into the fewest row changes. No I/O."""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import msgspec
+
+from attemptlog_events.events import AttemptArchived, CommandRemembered, ValuesDeleted, ValueStored
+from attemptlog_events.evolve import evolve
+from attemptlog_events.records import Decision
+from attemptlog_events.state import TaskState
+from attemptlog_events.task import Task
+from attemptlog_projections.rows import Row, history_row, live_row, value_row
+
+ValueKey = tuple[Task, int, str, str | None]
+
+
+class TablesDiverged(Exception):
+    """A decision does not fit the rows, so something other than the projector changed them."""
+
+
+class Changes:
+    """A task's row is written once per batch, however many heartbeats or other decisions the batch has for it."""
+
+    def __init__(self, before: Mapping[str, TaskState]) -> None:
+        self.after: dict[str, TaskState] = {}
+        self.history: list[Row] = []
+        self.decisions: list[Row] = []
+        self.deleted_values: set[ValueKey] = set()
+        self.stored_values: dict[ValueKey, Row] = {}
+        self._before = before
+        self._partitions: dict[str, int] = {}
+
+    def add(self, partition: int, sequence: int, key: str, decision: Decision, stored: bytes) -> None:
+        if decision.type != "heartbeat" or decision.outcome != "applied":
+            self.decisions.append((key, sequence, partition, decision.at, stored.decode()))
+        state = unchanged = self.after.get(key) or self._before.get(key)
+        for event in decision.events:
+            if type(event) is CommandRemembered:
+                continue
+            try:
+                state = evolve(state, event)
+            except ValueError as error:
+                raise TablesDiverged(f"decision {sequence} of partition {partition}, on {key}: {error}") from None
+            if type(event) is AttemptArchived:
+                self.history.append(history_row(partition, state.task, event.attempt))
+            elif type(event) is ValueStored or type(event) is ValuesDeleted:
+                self._change_value(partition, state.task, event)
+        if state is not None and state is not unchanged:
+            self.after[key] = state
+            self._partitions[key] = partition
+
+    def live_rows(self, *, new: bool) -> list[Row]:
+        return [
+            live_row(self._partitions[key], state) for key, state in self.after.items() if (key in self._before) != new
+        ]
+
+    def count_rows(self) -> list[Row]:
+        moved: Counter[tuple[int, str]] = Counter()
+        for key, state in self.after.items():
+            before = self._before.get(key)
+            if before is None or before.state != state.state:
+                moved[self._partitions[key], state.state or "null"] += 1
+                if before is not None:
+                    moved[self._partitions[key], before.state or "null"] -= 1
+        return [(*key, count) for key, count in moved.items() if count]
+
+    def _change_value(self, partition: int, task: Task, event: ValueStored | ValuesDeleted) -> None:
+        key = (task, event.try_number, event.kind, event.key)
+        if isinstance(event, ValueStored):
+            encoded = msgspec.json.encode(event.value)
+            self.stored_values[key] = value_row(partition, task, event.try_number, event.kind, event.key, encoded)
+            return
+        self.deleted_values.add(key)
+        for stored in [key] if event.key is not None else [it for it in self.stored_values if it[:3] == key[:3]]:
+            self.stored_values.pop(stored, None)

@@ -1,0 +1,136 @@
+"""Applying accepted decisions to the tables, together with the checkpoints, in one transaction."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from sqlalchemy import delete, select
+from sqlalchemy.exc import IntegrityError
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+from attemptlog_events.chain import Checkpoint
+from attemptlog_events.events import TaskImported, TaskRegistered
+from attemptlog_events.records import ChainRecord, Decision
+from attemptlog_events.state import TaskState
+from attemptlog_projections.bulk import select_rows, update_rows, write_rows
+from attemptlog_projections.changes import Changes, TablesDiverged
+from attemptlog_projections.rows import Row, key_hash, state_of, task_columns
+from attemptlog_projections.tables import TABLES, TASK_COLUMNS, Tables
+
+_CACHED_TASKS = 20_000
+_POSITION = ("sequence", "hash", "decision_offset", "command_offset")
+
+
+class Advance(NamedTuple):
+    """A partition's next accepted records, each with its checkpoint and stored bytes, and where they follow on."""
+
+    previous: Checkpoint
+    accepted: Sequence[tuple[ChainRecord, Checkpoint, bytes]]
+
+
+class StaleCheckpoint(Exception):
+    """The tables are not where the projector thought, and nothing was written. It must read them again."""
+
+
+async def read_checkpoints(connection: AsyncConnection, tables: Tables = TABLES) -> dict[int, Checkpoint]:
+    return {row[0]: Checkpoint(*row) for row in await connection.execute(select(tables.checkpoints))}
+
+
+def checkpoint_row(checkpoint: Checkpoint) -> Row:
+    return (checkpoint.partition, checkpoint.sequence, checkpoint.hash, checkpoint.offset, checkpoint.command_offset)
+
+
+class Projection:
+    def __init__(self, engine: AsyncEngine, tables: Tables = TABLES) -> None:
+        self._engine = engine
+        self._tables = tables
+        # The rows that this projection wrote last. They are current for as long as its checkpoints hold.
+        self._recent: dict[str, TaskState] = {}
+        self._older: dict[str, TaskState] = {}
+        self._written: dict[int, Checkpoint] = {}
+
+    async def checkpoints(self, partitions: Iterable[int]) -> dict[int, Checkpoint]:
+        async with self._engine.connect() as connection:
+            stored = await read_checkpoints(connection, self._tables)
+        return {partition: stored.get(partition) or Checkpoint.genesis(partition) for partition in partitions}
+
+    async def apply(self, advances: Iterable[Advance]) -> None:
+        moving = sorted((advance for advance in advances if advance.accepted), key=lambda it: it.previous.partition)
+        if not moving:
+            return
+        if any(self._written.get(previous.partition, previous) != previous for previous, _ in moving):
+            self._recent, self._older, self._written = {}, {}, {}
+        async with self._engine.begin() as connection:
+            await self._move_checkpoints(connection, moving)
+            changes = await self._fold(connection, moving)
+            try:
+                await self._write(connection, changes)
+            except IntegrityError as error:
+                raise TablesDiverged(f"the tables refused a decision: {error.orig}") from None
+        self._written.update({previous.partition: accepted[-1][1] for previous, accepted in moving})
+        self._remember(changes.after)
+
+    async def _move_checkpoints(self, connection: AsyncConnection, advances: list[Advance]) -> None:
+        """Comes first, because its row locks are what shuts out a second projector."""
+        table = self._tables.checkpoints
+        first = [checkpoint_row(accepted[-1][1]) for previous, accepted in advances if previous.sequence == 0]
+        later = [
+            (previous.partition, previous.hash, *checkpoint_row(accepted[-1][1])[1:])
+            for previous, accepted in advances
+            if previous.sequence > 0
+        ]
+        try:
+            await write_rows(connection, table, first)
+        except IntegrityError:
+            raise StaleCheckpoint from None
+        if await update_rows(connection, table, ("log_partition", "hash"), _POSITION, later) != len(later):
+            raise StaleCheckpoint
+
+    async def _fold(self, connection: AsyncConnection, advances: list[Advance]) -> Changes:
+        entries = []
+        before: dict[str, TaskState] = {}
+        to_load: list[Row] = []
+        seen: set[str] = set()
+        for _, accepted in advances:
+            for decision, checkpoint, stored in accepted:
+                if type(decision) is not Decision or decision.task is None or decision.live is None:
+                    continue
+                key = decision.task.key
+                entries.append((checkpoint.partition, checkpoint.sequence, key, decision, stored))
+                if key not in seen and decision.events:
+                    seen.add(key)
+                    if (state := self._recent.get(key) or self._older.get(key)) is not None:
+                        before[key] = state
+                    elif type(decision.events[0]) not in (TaskRegistered, TaskImported):
+                        to_load.append(task_columns(decision.task))
+        for row in await select_rows(connection, self._tables.live, to_load):
+            state = state_of(row)
+            before[state.task.key] = state
+        changes = Changes(before)
+        for entry in entries:
+            changes.add(*entry)
+        return changes
+
+    async def _write(self, connection: AsyncConnection, changes: Changes) -> None:
+        tables = self._tables
+        await write_rows(connection, tables.live, changes.live_rows(new=True))
+        await write_rows(connection, tables.live, changes.live_rows(new=False), "replace")
+        await write_rows(connection, tables.history, changes.history)
+        await write_rows(connection, tables.decisions, changes.decisions)
+        await write_rows(connection, tables.counts, changes.count_rows(), "add")
+        for task, try_number, kind, key in changes.deleted_values:
+            wanted = dict(zip(TASK_COLUMNS, task_columns(task), strict=True), try_number=try_number, kind=kind)
+            if key is not None:
+                wanted["key_hash"] = key_hash(key)
+            await connection.execute(delete(tables.values).filter_by(**wanted))
+        await write_rows(connection, tables.values, list(changes.stored_values.values()), "replace")
+
+    def _remember(self, states: dict[str, TaskState]) -> None:
+        if len(self._recent) > _CACHED_TASKS:
+            self._recent, self._older = {}, self._recent
+        for key, state in states.items():
+            # Payloads have no useful bound in memory, so those tasks are read back when needed.
+            if state.deferral is None and state.resume_event is None and state.policy.run is None:
+                self._recent[key] = state
+            else:
+                self._recent.pop(key, None)
+                self._older.pop(key, None)

@@ -1,0 +1,90 @@
+"""Reading tasks, tries and decisions from the tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID
+
+from sqlalchemy import ColumnElement, Table, func, literal, or_, select, tuple_, union_all
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from attemptlog_events.records import Decision
+from attemptlog_events.state import ArchivedAttempt, TaskState
+from attemptlog_events.task import Task
+from attemptlog_projections.rows import archived_of, state_of, task_columns, task_of
+from attemptlog_projections.tables import TABLES, TASK_COLUMNS
+
+_LIVE, _HISTORY = TABLES.live, TABLES.history
+
+
+@dataclass(frozen=True)
+class TaskFilter:
+    dag_id: str | None = None
+    run_id: str | None = None
+    task_id: str | None = None
+    map_index: int | None = None
+    # The null state is spelled "null".
+    states: Sequence[str] = ()
+
+    def conditions(self) -> list[ColumnElement[bool]]:
+        conditions = [_LIVE.c[name] == value for name in TASK_COLUMNS if (value := getattr(self, name)) is not None]
+        if self.states:
+            conditions.append(or_(*(_LIVE.c.state == (None if it == "null" else it) for it in self.states)))
+        return conditions
+
+
+def is_task(table: Table, task: Task) -> list[ColumnElement[bool]]:
+    return [table.c[name] == value for name, value in zip(TASK_COLUMNS, task_columns(task), strict=True)]
+
+
+async def list_tasks(
+    connection: AsyncConnection, wanted: TaskFilter, after: Task | None, limit: int
+) -> list[TaskState]:
+    """In the order of their keys, which no decision changes, so paging neither repeats nor misses a task."""
+    key = list(_LIVE.primary_key)
+    query = select(_LIVE).where(*wanted.conditions()).order_by(*key).limit(limit)
+    if after is not None:
+        query = query.where(tuple_(*key) > tuple_(*map(literal, task_columns(after))))
+    return [state_of(row) for row in (await connection.execute(query)).mappings()]
+
+
+async def get_task(connection: AsyncConnection, task: Task) -> TaskState | None:
+    row = (await connection.execute(select(_LIVE).where(*is_task(_LIVE, task)))).mappings().first()
+    return None if row is None else state_of(row)
+
+
+async def get_tries(connection: AsyncConnection, task: Task) -> tuple[list[ArchivedAttempt], TaskState] | None:
+    """The archive and the live attempt, as they were at one moment."""
+    live = await get_task(connection, task)
+    if live is None:
+        return None
+    # Archived rows never change, so those below the live try are the archive as it was when that row was read.
+    earlier = _HISTORY.c.try_number < live.try_number
+    query = select(_HISTORY).where(*is_task(_HISTORY, task), earlier).order_by(_HISTORY.c.try_number)
+    return [archived_of(row) for row in (await connection.execute(query)).mappings()], live
+
+
+async def find_attempt(connection: AsyncConnection, attempt_id: UUID) -> tuple[Task, int] | None:
+    """The task and try of an attempt, live or archived."""
+    columns = (*TASK_COLUMNS, "try_number")
+    query = union_all(
+        *(select(*table.c[columns]).where(table.c.attempt_id == attempt_id) for table in (_LIVE, _HISTORY))
+    )
+    row = (await connection.execute(query)).mappings().first()
+    return None if row is None else (task_of(row), row["try_number"])
+
+
+async def task_decisions(
+    connection: AsyncConnection, task: Task, after: int = 0, limit: int | None = None
+) -> list[tuple[int, Decision]]:
+    """With their numbers in the chain, oldest first."""
+    table = TABLES.decisions
+    query = select(table.c.sequence, table.c.decision).where(table.c.task_key == task.key, table.c.sequence > after)
+    rows = await connection.execute(query.order_by(table.c.sequence).limit(limit))
+    return [(sequence, Decision.from_json(stored)) for sequence, stored in rows]
+
+
+async def count_by_state(connection: AsyncConnection) -> dict[str, int]:
+    counts = TABLES.counts
+    rows: Any = await connection.execute(select(counts.c.state, func.sum(counts.c.tasks)).group_by(counts.c.state))
+    return {state: int(tasks) for state, tasks in rows if tasks}

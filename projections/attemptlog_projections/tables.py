@@ -1,0 +1,201 @@
+"""The tables. A change here needs a migration in `migrations/versions`."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    CheckConstraint,
+    Column,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    PrimaryKeyConstraint,
+    SmallInteger,
+    Table,
+    Text,
+    UniqueConstraint,
+    Uuid,
+    text,
+)
+
+from attemptlog_projections.columns import KEY_TEXT, UtcTime
+
+TASK_COLUMNS = ("dag_id", "run_id", "task_id", "map_index")
+
+
+@dataclass(frozen=True)
+class Tables:
+    metadata: MetaData
+    live: Table
+    history: Table
+    decisions: Table
+    values: Table
+    counts: Table
+    checkpoints: Table
+
+
+def define_tables(prefix: str = "") -> Tables:
+    """With a prefix, a second set that can stand beside the first."""
+    metadata = MetaData()
+    return Tables(
+        metadata,
+        live=_live(f"{prefix}task_instance", metadata),
+        history=_history(f"{prefix}task_instance_history", metadata),
+        decisions=_decisions(f"{prefix}task_decision", metadata),
+        values=_values(f"{prefix}task_value", metadata),
+        counts=_counts(f"{prefix}task_count", metadata),
+        checkpoints=_checkpoints(f"{prefix}projector_checkpoint", metadata),
+    )
+
+
+def _task_columns() -> list[Column[Any]]:
+    return [
+        Column("dag_id", KEY_TEXT, nullable=False),
+        Column("run_id", KEY_TEXT, nullable=False),
+        Column("task_id", KEY_TEXT, nullable=False),
+        Column("map_index", Integer, nullable=False),
+    ]
+
+
+def _attempt_columns() -> list[Column[Any]]:
+    return [
+        *_task_columns(),
+        Column("log_partition", SmallInteger, nullable=False),
+        Column("attempt_id", Uuid, nullable=False),
+        Column("try_number", Integer, nullable=False),
+        Column("state", KEY_TEXT),
+        Column("max_tries", Integer, nullable=False),
+        Column("dispatch", Integer, nullable=False),
+        Column("hostname", Text),
+        Column("pid", Integer),
+        Column("queued_at", UtcTime),
+        Column("start_date", UtcTime),
+        Column("end_date", UtcTime),
+        Column("error", Text),
+        Column("stop_evidence", Text, nullable=False),
+    ]
+
+
+def _live(name: str, metadata: MetaData) -> Table:
+    return Table(
+        name,
+        metadata,
+        *_attempt_columns(),
+        Column("state_since", UtcTime, nullable=False),
+        Column("registered_at", UtcTime, nullable=False),
+        Column("due_at", UtcTime),
+        Column("executor", Text),
+        Column("queue_timeouts", Integer, nullable=False),
+        Column("held", Boolean, nullable=False),
+        Column("hold_timeout", Double),
+        # No index may cover these two: a heartbeat's update then touches no index.
+        Column("last_sign_of_life", UtcTime),
+        Column("heartbeats", BigInteger, nullable=False),
+        Column("infra_retries_spent", Integer, nullable=False),
+        Column("imported_at_try", Integer),
+        Column("reschedule_count", Integer, nullable=False),
+        Column("deferred_until", UtcTime),
+        Column("resumed", Boolean, nullable=False),
+        Column("runnable", Boolean, nullable=False),
+        Column("policy", Text, nullable=False),
+        Column("deferral", Text),
+        Column("resume_event", Text),
+        PrimaryKeyConstraint(*TASK_COLUMNS, name=f"{name}_pkey"),
+        CheckConstraint("held OR state NOT IN ('running', 'restarting')", name="running_is_held"),
+        CheckConstraint("state <> 'server_terminated'", name="acknowledgement_is_no_state"),
+        Index(f"{name}_attempt", "attempt_id"),
+        Index(f"{name}_state", "state", "state_since"),
+        Index(f"{name}_held", "hostname", postgresql_where=text("held"), sqlite_where=text("held = 1")),
+        Index(
+            f"{name}_runnable", "state", "due_at", postgresql_where=text("runnable"), sqlite_where=text("runnable = 1")
+        ),
+    )
+
+
+def _history(name: str, metadata: MetaData) -> Table:
+    return Table(
+        name,
+        metadata,
+        *_attempt_columns(),
+        Column("archive_reason", Text, nullable=False),
+        Column("archived_at", UtcTime, nullable=False),
+        PrimaryKeyConstraint(*TASK_COLUMNS, "try_number", name=f"{name}_pkey"),
+        # Per task only: a writer cannot know of an id that was imported into another partition.
+        UniqueConstraint("attempt_id", *TASK_COLUMNS, name=f"{name}_attempt"),
+        CheckConstraint("try_number >= 1", name="try_zero_is_never_archived"),
+        CheckConstraint(
+            "state IS NOT NULL AND state IN ('success', 'failed', 'skipped', 'upstream_failed', 'removed')",
+            name="archived_is_finished",
+        ),
+    )
+
+
+def _decisions(name: str, metadata: MetaData) -> Table:
+    """Every decision on a known task except applied heartbeats, which the live row counts."""
+    return Table(
+        name,
+        metadata,
+        Column("task_key", KEY_TEXT, nullable=False),
+        Column("sequence", BigInteger, nullable=False),
+        Column("log_partition", SmallInteger, nullable=False),
+        Column("at", UtcTime, nullable=False),
+        Column("decision", Text, nullable=False),
+        PrimaryKeyConstraint("task_key", "sequence", name=f"{name}_pkey"),
+    )
+
+
+def _values(name: str, metadata: MetaData) -> Table:
+    return Table(
+        name,
+        metadata,
+        *_task_columns(),
+        Column("try_number", Integer, nullable=False),
+        Column("kind", KEY_TEXT, nullable=False),
+        # The key's hash is indexed in its place, because a task's ids may already fill an index entry.
+        Column("key_hash", KEY_TEXT, nullable=False),
+        Column("key", Text, nullable=False),
+        Column("log_partition", SmallInteger, nullable=False),
+        Column("value", Text, nullable=False),
+        PrimaryKeyConstraint(*TASK_COLUMNS, "try_number", "kind", "key_hash", name=f"{name}_pkey"),
+    )
+
+
+def _counts(name: str, metadata: MetaData) -> Table:
+    """Live rows by state, with the null state spelled 'null'."""
+    return Table(
+        name,
+        metadata,
+        Column("log_partition", SmallInteger, nullable=False),
+        Column("state", KEY_TEXT, nullable=False),
+        Column("tasks", BigInteger, nullable=False),
+        PrimaryKeyConstraint("log_partition", "state", name=f"{name}_pkey"),
+    )
+
+
+def _checkpoints(name: str, metadata: MetaData) -> Table:
+    return Table(
+        name,
+        metadata,
+        Column("log_partition", SmallInteger, nullable=False, autoincrement=False),
+        Column("sequence", BigInteger, nullable=False),
+        Column("hash", Text, nullable=False),
+        Column("decision_offset", BigInteger, nullable=False),
+        Column("command_offset", BigInteger, nullable=False),
+        PrimaryKeyConstraint("log_partition", name=f"{name}_pkey"),
+    )
+
+
+TABLES = define_tables()
+
+# When each worker last announced itself. It comes from no decision, so it is no part of an audit or a rebuild.
+EXECUTORS = Table(
+    "executor_presence",
+    MetaData(),
+    Column("name", KEY_TEXT, nullable=False),
+    Column("expires_at", UtcTime, nullable=False),
+    Column("timeout", Double, nullable=False),
+    PrimaryKeyConstraint("name", name="executor_presence_pkey"),
+)
