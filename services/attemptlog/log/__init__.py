@@ -1,0 +1,34 @@
+"""The log and its two adapters."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from attemptlog.log.interface import Log
+from attemptlog.settings import Settings
+
+
+@asynccontextmanager
+async def open_log(settings: Settings, *, verify: bool = False) -> AsyncIterator[Log]:
+    """Kafka if the settings name it, else the embedded file. Services `verify` the topics' configuration."""
+    if settings.kafka_bootstrap_servers:
+        from attemptlog.log.kafka import KafkaLog
+
+        async with KafkaLog.open(settings, verify=verify) as kafka:
+            yield kafka
+    else:
+        from attemptlog.log.sqlite import SqliteLog
+
+        async with SqliteLog.open(settings.embedded_log) as embedded:
+            yield embedded
+
+
+async def create_log(settings: Settings) -> None:
+    """Creates whatever is absent. Running it again changes nothing."""
+    if settings.kafka_bootstrap_servers:
+        from attemptlog.log.kafka_topics import create_topics
+
+        await create_topics(settings)
+    else:
+        from attemptlog.log.sqlite import create_file
+
+        create_file(settings.embedded_log, settings.partitions)

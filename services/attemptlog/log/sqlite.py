@@ -1,0 +1,250 @@
+"""The embedded log: one SQLite file, synced on every append."""
+
+import asyncio
+import os
+import socket
+import sqlite3
+import time
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing, suppress
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from attemptlog.errors import Misconfigured, MissingRecords, Unavailable
+from attemptlog.log.interface import STREAMS, Assignment, Batches, Headers, Message, Record, Stream, Subscription
+from attemptlog.log.layout import Layout
+from attemptlog_events import limits
+
+_SCHEMA = """
+CREATE TABLE IF NOT EXISTS layout (layout BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS bounds (stream TEXT, part INTEGER, start INTEGER, stop INTEGER, PRIMARY KEY (stream, part));
+CREATE TABLE IF NOT EXISTS record (
+    stream TEXT, part INTEGER, position INTEGER, timestamp INTEGER NOT NULL, key BLOB, value BLOB, headers BLOB,
+    PRIMARY KEY (stream, part, position)
+);
+"""
+# Appends by this process wake its readers at once. This is how soon they notice another process's.
+_POLL_SECONDS = 0.1
+_decode_headers = msgspec.msgpack.Decoder(tuple[tuple[str, bytes], ...]).decode
+T = TypeVar("T")
+
+
+class StoredRecord(NamedTuple):
+    offset: int
+    timestamp: int
+    key: bytes | None
+    value: bytes | None
+    headers: Headers
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    connection = sqlite3.connect(path, timeout=30, isolation_level=None, check_same_thread=False)
+    connection.execute("PRAGMA synchronous = FULL")
+    return connection
+
+
+def create_file(path: Path, partitions: int) -> None:
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with closing(_connect(path)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")
+        connection.executescript(_SCHEMA)
+        connection.execute("BEGIN IMMEDIATE")
+        if connection.execute("SELECT 1 FROM layout").fetchone() is None:
+            connection.execute("INSERT INTO layout VALUES (?)", (msgspec.json.encode(Layout.new(partitions)),))
+            empty = [(stream, partition) for stream in STREAMS for partition in range(partitions)]
+            connection.executemany("INSERT INTO bounds VALUES (?, ?, 0, 0)", empty)
+        connection.execute("COMMIT")
+
+
+class SqliteLog:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._reader = _connect(path)
+        self._writer = _connect(path)
+        self._writing = ThreadPoolExecutor(1, "embedded-log")
+        self._subscriptions: set[_SqliteSubscription] = set()
+        layout = msgspec.json.decode(self._reader.execute("SELECT layout FROM layout").fetchone()[0], type=Layout)
+        self.partitions = layout.partitions
+        self.stream_id = layout.stream_id
+
+    @classmethod
+    @asynccontextmanager
+    async def open(cls, path: Path) -> AsyncIterator["SqliteLog"]:
+        if not path.exists():
+            raise Misconfigured(
+                f"there is no log at {path}; run `attemptlog dev`, or set ATTEMPTLOG_KAFKA_BOOTSTRAP_SERVERS"
+            )
+        try:
+            log = cls(path)
+        except sqlite3.DatabaseError as error:
+            raise Misconfigured(f"{path} is not an attemptlog log: {error}") from None
+        try:
+            yield log
+        finally:
+            log._writing.shutdown()
+            log._writer.close()
+            log._reader.close()
+
+    async def append(self, stream: Stream, partition: int, messages: Sequence[Message]) -> int:
+        def insert(connection: sqlite3.Connection) -> int:
+            where = (stream, partition)
+            first: int = connection.execute("SELECT stop FROM bounds WHERE stream=? AND part=?", where).fetchone()[0]
+            now = time.time_ns() // 1_000_000
+            rows = [
+                (*where, offset, now, key, value, msgspec.msgpack.encode(headers) if headers else None)
+                for offset, (value, key, headers) in enumerate(messages, first)
+            ]
+            connection.executemany("INSERT INTO record VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+            connection.execute("UPDATE bounds SET stop=? WHERE stream=? AND part=?", (first + len(rows), *where))
+            return first
+
+        first = await self._write(insert)
+        for subscription in self._subscriptions:
+            if subscription.stream == stream:
+                subscription.woken.set()
+        return first
+
+    async def trim(self, stream: Stream, partition: int, before: int) -> None:
+        def delete(connection: sqlite3.Connection) -> None:
+            values = (before, stream, partition)
+            connection.execute("DELETE FROM record WHERE position<? AND stream=? AND part=?", values)
+            connection.execute("UPDATE bounds SET start=max(start, ?) WHERE stream=? AND part=?", values)
+
+        await self._write(delete)
+
+    async def bounds(self, stream: Stream, partitions: Iterable[int]) -> dict[int, range]:
+        held = self.all_bounds(stream)
+        return {partition: held[partition] for partition in partitions}
+
+    async def scan(self, stream: Stream, partition: int, offsets: range) -> AsyncGenerator[list[Record], None]:
+        while offsets:
+            records = self.read(stream, partition, offsets)
+            yield records
+            offsets = offsets[len(records) :]
+            await asyncio.sleep(0)
+
+    @asynccontextmanager
+    async def subscribe(self, stream: Stream, group: str | None = None) -> AsyncIterator[Subscription]:
+        subscription = _SqliteSubscription(self, stream, None if group is None else self._membership(group))
+        self._subscriptions.add(subscription)
+        try:
+            yield subscription
+        finally:
+            self._subscriptions.discard(subscription)
+            if subscription.membership is not None:
+                subscription.membership.release()
+
+    async def owners(self, group: str) -> dict[int, str]:
+        membership = self._membership(group)
+        try:
+            with membership:
+                return {}
+        except Timeout:
+            owner = _owner_file(membership)
+            return dict.fromkeys(range(self.partitions), owner.read_text() if owner.exists() else "unknown")
+
+    def all_bounds(self, stream: Stream) -> dict[int, range]:
+        rows = self._reader.execute("SELECT part, start, stop FROM bounds WHERE stream=?", (stream,))
+        return {partition: range(start, stop) for partition, start, stop in rows}
+
+    def read(self, stream: Stream, partition: int, offsets: range) -> list[Record]:
+        """One batch from the start of `offsets`, never empty."""
+        records: list[Record] = []
+        size = 0
+        query = (
+            "SELECT position, timestamp, key, value, headers FROM record"
+            " WHERE stream=? AND part=? AND position>=? AND position<? ORDER BY position LIMIT ?"
+        )
+        values = (stream, partition, offsets.start, offsets.stop, limits.BATCH_RECORDS)
+        with closing(self._reader.execute(query, values)) as rows:
+            for offset, timestamp, key, value, headers in rows:
+                if offset != offsets.start + len(records) or size > limits.BATCH_BYTES:
+                    break
+                records.append(StoredRecord(offset, timestamp, key, value, _decode_headers(headers) if headers else ()))
+                size += len(value or b"")
+        if not records:
+            raise MissingRecords(stream, partition, offsets.start)
+        return records
+
+    def _membership(self, group: str) -> FileLock:
+        """A group has one active member, which holds this lock and all partitions."""
+        return FileLock(self._path.with_name(f"{self._path.name}.{group}.lock"), timeout=0, thread_local=False)
+
+    async def _write(self, change: Callable[[sqlite3.Connection], T]) -> T:
+        def transaction() -> T:
+            with self._writer as connection:
+                connection.execute("BEGIN IMMEDIATE")
+                return change(connection)
+
+        try:
+            return await asyncio.get_running_loop().run_in_executor(self._writing, transaction)
+        except sqlite3.OperationalError as error:
+            raise Unavailable(f"cannot write to {self._path}: {error}") from error
+
+
+def _owner_file(membership: FileLock) -> Path:
+    return Path(membership.lock_file).with_suffix(".owner")
+
+
+class _SqliteSubscription:
+    def __init__(self, log: SqliteLog, stream: Stream, membership: FileLock | None) -> None:
+        self.stream = stream
+        self.membership = membership
+        self.woken = asyncio.Event()
+        self._log = log
+        self._announced: Assignment | None = None
+        self._positions: dict[int, int] = {}
+        self._paused: set[int] = set()
+
+    async def poll(self) -> Assignment | Batches:
+        await asyncio.sleep(0)
+        while True:
+            self.woken.clear()
+            if news := self._new_assignment() or self._fetch():
+                return news
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self.woken.wait()
+
+    def seek(self, partition: int, offset: int) -> None:
+        self._positions[partition] = offset
+        self.resume(partition)
+
+    def pause(self, partition: int) -> None:
+        self._paused.add(partition)
+
+    def resume(self, partition: int) -> None:
+        self._paused.discard(partition)
+        self.woken.set()
+
+    def _new_assignment(self) -> Assignment | None:
+        if self._announced is not None and self._announced.partitions:
+            return None
+        assignment = Assignment(frozenset(range(self._log.partitions) if self._join() else ()))
+        if assignment == self._announced:
+            return None
+        self._announced = assignment
+        return assignment
+
+    def _join(self) -> bool:
+        if self.membership is not None:
+            try:
+                self.membership.acquire()
+            except Timeout:
+                return False
+            _owner_file(self.membership).write_text(f"{socket.gethostname()}-{os.getpid()}")
+        return True
+
+    def _fetch(self) -> Batches:
+        batches: Batches = {}
+        held = self._log.all_bounds(self.stream)
+        for partition, offset in self._positions.items():
+            if partition not in self._paused and offset != held[partition].stop:
+                batches[partition] = self._log.read(self.stream, partition, range(offset, held[partition].stop))
+        for partition, records in batches.items():
+            self._positions[partition] += len(records)
+        return batches

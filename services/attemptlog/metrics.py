@@ -1,0 +1,26 @@
+"""The Prometheus metrics."""
+
+import time
+from collections import Counter as Tally
+from collections.abc import Sequence
+
+from prometheus_client import Counter, Histogram
+
+from attemptlog.log.interface import Record
+from attemptlog.writer.sequencer import Step
+from attemptlog_events.records import Decision
+
+DECISIONS = Counter("attemptlog_decisions", "Decisions written", ["outcome", "reason"])
+DECISION_LATENCY = Histogram(
+    "attemptlog_decision_latency_seconds",
+    "From the log time of a batch's oldest command until its decisions were stored",
+    buckets=(0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60),
+)
+
+
+def count_decided(steps: Sequence[Step], commands: Sequence[Record]) -> None:
+    tally = Tally((record.outcome, record.reason) for record, _, _ in steps if type(record) is Decision)
+    for (outcome, reason), count in tally.items():
+        DECISIONS.labels(outcome, reason or "").inc(count)
+    if steps:
+        DECISION_LATENCY.observe(max(0.0, time.time() - commands[0].timestamp / 1000))

@@ -1,0 +1,1 @@
+"""The writer: the only service that decides."""

@@ -1,0 +1,135 @@
+"""Turning each record of a commands partition into the next record of its chain. No I/O, so an audit can redo it."""
+
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from attemptlog.log.interface import Message, Record, header
+from attemptlog.log.placement import partition_of
+from attemptlog_events import ledger
+from attemptlog_events.chain import Checkpoint, NewerRelease, digest
+from attemptlog_events.commands import Command
+from attemptlog_events.decide import RULES_VERSION
+from attemptlog_events.decoding import InvalidCommand, decode_command
+from attemptlog_events.records import (
+    FORMAT_VERSION,
+    ChainRecord,
+    Decision,
+    Forwarded,
+    Link,
+    Position,
+    Repeated,
+    encode_record,
+)
+from attemptlog_events.store import Store
+from attemptlog_events.times import from_milliseconds
+
+ORIGIN = "attemptlog-origin"
+_ORIGIN_VALUE = re.compile(rb"(\d{1,4}):(\d{1,18})")
+
+
+class Rules(NamedTuple):
+    version: int
+    settle: Callable[[Store, Command, datetime, Position, Link, bool], Decision]
+
+
+CURRENT_RULES = Rules(RULES_VERSION, ledger.settle)
+
+
+class Progress(Struct, frozen=True):
+    """What, besides its tasks, a partition needs in order to go on."""
+
+    head: Checkpoint
+    rules: int = 0
+    # For each other partition, the last of its offsets that arrived here by forwarding.
+    watermarks: dict[int, int] = {}
+
+    @classmethod
+    def genesis(cls, partition: int) -> "Progress":
+        return cls(Checkpoint.genesis(partition))
+
+
+class Step(NamedTuple):
+    record: ChainRecord
+    value: bytes
+    key: str | None
+
+
+class Sequencer:
+    def __init__(self, store: Store, progress: Progress, partitions: int, rules: Rules = CURRENT_RULES) -> None:
+        self.head = progress.head
+        self._store = store
+        self._partitions = partitions
+        self._rules = rules
+        self._head_rules = progress.rules
+        self._watermarks = dict(progress.watermarks)
+        self._log_time = (0, from_milliseconds(0))
+        self._refuse_newer_rules()
+
+    @property
+    def progress(self) -> Progress:
+        return Progress(self.head, self._head_rules, dict(self._watermarks))
+
+    def decide(self, source: Record, offset: int) -> Step:
+        """Decides the command in `source`, as the record that will lie at `offset` of the decisions."""
+        head = self.head
+        value = source.value or b""
+        link = Link(FORMAT_VERSION, self._rules.version, head.sequence + 1, source.offset, digest(value), head.hash)
+        record, key = self._answer(source, value, link)
+        encoded = encode_record(record)
+        self.head = Checkpoint(head.partition, link.sequence, digest(encoded), offset, source.offset)
+        self._head_rules = link.rules
+        return Step(record, encoded, key)
+
+    def restore(self, record: ChainRecord, checkpoint: Checkpoint) -> None:
+        """Applies an accepted record as it stands, without deciding again."""
+        self.head = checkpoint
+        if record.link is not None:
+            self._head_rules = record.link.rules
+            self._refuse_newer_rules()
+        if type(record) is Decision:
+            ledger.restore(self._store, record)
+            if record.forwarded and record.origin is not None:
+                self._watermarks[record.origin.partition] = record.origin.offset
+
+    def _answer(self, source: Record, value: bytes, link: Link) -> tuple[ChainRecord, str | None]:
+        here = self.head.partition
+        if source.timestamp != self._log_time[0]:
+            self._log_time = (source.timestamp, from_milliseconds(source.timestamp))
+        log_time = self._log_time[1]
+        origin = self._forwarded_from(source) if source.headers else None
+        if origin is not None and origin.offset <= self._watermarks.get(origin.partition, -1):
+            return Repeated(origin, link), None
+        position = origin or Position(here, source.offset)
+        try:
+            command = decode_command(value)
+        except InvalidCommand as error:
+            decision, key = replace(ledger.refuse(error, log_time, position, link), forwarded=origin is not None), None
+        else:
+            key = command.task.key
+            # A task that is known here belongs here, and looking it up is cheaper than hashing its key.
+            if self._store.get(key) is None and (home := partition_of(key, self._partitions)) != here:
+                return Forwarded(home, link), key
+            decision = self._rules.settle(self._store, command, log_time, position, link, origin is not None)
+        if origin is not None:
+            self._watermarks[origin.partition] = origin.offset
+        return decision, key
+
+    def _forwarded_from(self, source: Record) -> Position | None:
+        match = _ORIGIN_VALUE.fullmatch(header(source, ORIGIN) or b"")
+        if match is None or int(match[1]) >= self._partitions or int(match[1]) == self.head.partition:
+            return None
+        return Position(int(match[1]), int(match[2]))
+
+    def _refuse_newer_rules(self) -> None:
+        if self._head_rules > self._rules.version:
+            problem = f"it was decided by rules {self._head_rules} and this release has {self._rules.version}; upgrade"
+            raise NewerRelease(self.head.partition, self.head.offset, problem)
+
+
+def forwarded_copy(source: Record, partition: int, key: str) -> Message:
+    return Message(source.value or b"", key.encode(), ((ORIGIN, b"%d:%d" % (partition, source.offset)),))
