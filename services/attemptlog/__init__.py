@@ -1,0 +1,34 @@
+"""attemptlog owns the identity and lifecycle of task attempts.
+
+The public surface is the names below, `attemptlog.testing`, and what `attemptlog_events` exports.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from attemptlog.client import Client
+    from attemptlog.errors import AttemptlogError, Unavailable
+    from attemptlog.settings import Settings
+    from attemptlog_events import Checkpoint, Decision, InvalidCommand, Task, commands
+
+__all__ = [
+    "AttemptlogError",
+    "Checkpoint",
+    "Client",
+    "Decision",
+    "InvalidCommand",
+    "Settings",
+    "Task",
+    "Unavailable",
+    "commands",
+]
+_OWN_MODULES = {"AttemptlogError": "errors", "Client": "client", "Settings": "settings", "Unavailable": "errors"}
+
+
+def __getattr__(name: str) -> Any:
+    """Imports on first use, so that a process which needs one small module does not load them all."""
+    if name not in __all__:
+        raise AttributeError(f"module 'attemptlog' has no attribute {name!r}")
+    module = f"attemptlog.{_OWN_MODULES[name]}" if name in _OWN_MODULES else "attemptlog_events"
+    return getattr(import_module(module), name)

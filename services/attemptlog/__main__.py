@@ -1,0 +1,3 @@
+from attemptlog.cli import main
+
+main()

@@ -1,0 +1,46 @@
+"""Assembling the API."""
+
+from importlib.metadata import version
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.responses import JSONResponse
+from starlette.types import ASGIApp
+
+from attemptlog.api import attempt_tokens, claims, commands, executors, logs, tasks
+from attemptlog.api.context import ApiContext
+from attemptlog.api.probes import probe_routes
+from attemptlog.errors import AttemptlogError, BadInput, NotFound
+from attemptlog.execution import with_execution_api
+from attemptlog.schemas import openapi_components
+from attemptlog.web import add_web_page
+
+_STATUS: dict[type[Exception], int] = {BadInput: 400, NotFound: 404}
+_COMMON_RESPONSES: dict[int | str, dict[str, Any]] = {
+    401: {"description": "No valid token"},
+    403: {"description": "The token's scope does not allow this"},
+    503: {"description": "Overloaded, or no answer in time. A command's outcome is unknown: send it again"},
+}
+
+
+class _Api(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        if self.openapi_schema is None:
+            super().openapi()["components"]["schemas"].update(openapi_components())
+        return super().openapi()
+
+
+def create_app(context: ApiContext) -> ASGIApp:
+    app = _Api(title="attemptlog", version=version("attemptlog"), redoc_url=None)
+    app.state.context = context
+    app.add_exception_handler(AttemptlogError, error_response)
+    app.include_router(probe_routes(context.problems))
+    for routes in (commands, tasks, logs, claims, executors, attempt_tokens):
+        app.include_router(routes.router, responses=_COMMON_RESPONSES)
+    add_web_page(app, context)
+    return with_execution_api(app, context)
+
+
+async def error_response(request: Request, error: Exception) -> JSONResponse:
+    """Whatever is not the caller's fault is 503, which every client knows to send again."""
+    return JSONResponse({"detail": str(error)}, _STATUS.get(type(error), 503))

@@ -1,0 +1,119 @@
+"""The routes that read tasks, tries and decisions."""
+
+from typing import Annotated, Any, Literal
+from uuid import UUID
+
+import msgspec
+from fastapi import APIRouter, Query
+from pydantic import BaseModel
+
+from attemptlog.api.auth import Reader
+from attemptlog.api.context import Context
+from attemptlog.api.parameters import Fresh, Limit, NamedTask, cursor_after, task_in_cursor
+from attemptlog.api.views import TaskView, TryView
+from attemptlog.database import reading
+from attemptlog.errors import NotFound
+from attemptlog.status import Status, read_status
+from attemptlog_events.fields import MapIndex, Name
+from attemptlog_events.task import Task
+from attemptlog_events.vocabulary import State
+from attemptlog_projections import queries
+
+router = APIRouter(prefix="/v1", responses={404: {"description": "No such task or attempt"}})
+
+
+class TaskPage(BaseModel):
+    tasks: list[TaskView]
+    next_cursor: str | None
+
+
+class Tries(BaseModel):
+    tries: list[TryView]
+    task: TaskView
+    deferral: dict[str, Any] | None
+
+
+class DecisionPage(BaseModel):
+    decisions: list[dict[str, Any]]
+    next_cursor: int | None
+
+
+class AttemptPlace(BaseModel):
+    task: Task
+    try_number: int
+
+
+def unknown(task: Task) -> NotFound:
+    return NotFound(f"the task {task} is not registered")
+
+
+@router.get("/tasks", responses={400: {"description": "A bad cursor"}})
+async def list_tasks(
+    context: Context,
+    _: Reader,
+    dag_id: Name | None = None,
+    run_id: Name | None = None,
+    task_id: Name | None = None,
+    map_index: MapIndex | None = None,
+    state: Annotated[list[Literal[State, "null"]] | None, Query()] = None,
+    cursor: str | None = None,
+    limit: Limit = 100,
+    fresh: Fresh = None,
+) -> TaskPage:
+    """Live rows, in the order of their keys."""
+    wanted = queries.TaskFilter(dag_id, run_id, task_id, map_index, state or ())
+    after = task_in_cursor(cursor) if cursor else None
+    await context.freshen(fresh)
+    async with reading(context.engine) as connection:
+        found = await queries.list_tasks(connection, wanted, after, limit + 1)
+    next_cursor = cursor_after(found[limit - 1].task) if len(found) > limit else None
+    return TaskPage(tasks=[TaskView.of(row) for row in found[:limit]], next_cursor=next_cursor)
+
+
+@router.get("/tries")
+async def list_tries(context: Context, _: Reader, task: NamedTask, fresh: Fresh = None) -> Tries:
+    """The archive, then the live attempt, each try once. Try 0 is no attempt, so it is not listed."""
+    await context.freshen(fresh, task)
+    async with reading(context.engine) as connection:
+        found = await queries.get_tries(connection, task)
+    if found is None:
+        raise unknown(task)
+    archive, live = found
+    tries = [TryView.of_archived(task, attempt) for attempt in archive]
+    if live.try_number > 0:
+        tries.append(TryView.of_live(live))
+    return Tries(tries=tries, task=TaskView.of(live), deferral=live.deferral)
+
+
+@router.get("/decisions")
+async def list_decisions(
+    context: Context,
+    _: Reader,
+    task: NamedTask,
+    cursor: Annotated[int, Query(ge=0, le=2**53)] = 0,
+    limit: Limit = 100,
+    fresh: Fresh = None,
+) -> DecisionPage:
+    """A task's decisions, oldest first. Applied heartbeats are only counted, in the event that ends their hold."""
+    await context.freshen(fresh, task)
+    async with reading(context.engine) as connection:
+        found = await queries.task_decisions(connection, task, cursor, limit + 1)
+        if not found and await queries.get_task(connection, task) is None:
+            raise unknown(task)
+    decisions = [msgspec.json.decode(decision.to_json()) for _, decision in found[:limit]]
+    return DecisionPage(decisions=decisions, next_cursor=found[limit - 1][0] if len(found) > limit else None)
+
+
+@router.get("/attempts/{attempt_id}")
+async def find_attempt(context: Context, _: Reader, attempt_id: UUID) -> AttemptPlace:
+    """The task and try that an attempt belongs to."""
+    found = await context.find_attempt(attempt_id)
+    if found is None:
+        raise NotFound(f"no task has the attempt {attempt_id}")
+    return AttemptPlace(task=found[0], try_number=found[1])
+
+
+@router.get("/status")
+async def status(context: Context, _: Reader) -> Status:
+    """Each partition's owners, lag and head hash."""
+    return await read_status(context.log, context.engine, await context.gateway.heads(range(context.log.partitions)))

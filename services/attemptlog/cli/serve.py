@@ -1,0 +1,110 @@
+"""The commands that set up and run services."""
+
+import asyncio
+import getpass
+import os
+from enum import StrEnum
+from typing import Annotated, Any, cast
+
+import typer
+
+from attemptlog.cli.app import command
+from attemptlog.cli.output import note
+from attemptlog.runtime.logging import configure_logging
+from attemptlog.runtime.loop import run_until_signalled
+from attemptlog.settings import Settings
+
+Kafka = Annotated[bool, typer.Option("--kafka", help="Start a real Kafka and PostgreSQL, instead of SQLite files.")]
+
+
+class RoleName(StrEnum):
+    writer = "writer"
+    projector = "projector"
+    api = "api"
+    scheduler = "scheduler"
+
+
+class ScopeName(StrEnum):
+    read = "read"
+    worker = "worker"
+    operator = "operator"
+
+
+@command()
+def dev(
+    settings: Settings,
+    kafka: Kafka = False,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: 8080. 0 picks a free one.")] = None,
+) -> None:
+    """Run everything on loopback until stopped, keeping its data."""
+    from attemptlog.runtime.local import local_servers, local_stack
+
+    async def serve_locally(local: Settings) -> None:
+        async with local_stack(local, settings.port if port is None else port) as client:
+            note(f"attemptlog is ready at {client.url}, with its data in {client.data}. Ctrl-C stops it.")
+            await asyncio.Future()
+
+    with local_servers(settings, kafka=kafka, progress=note) as local:
+        run_until_signalled(serve_locally(local))
+
+
+@command()
+def serve(
+    settings: Settings,
+    roles: Annotated[list[RoleName], typer.Argument(help="One service, or several to share a process.")],
+    host: Annotated[str | None, typer.Option(help="The address to listen on. Default: 127.0.0.1")] = None,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help="The API's port (default 8080). Others serve probes only if given one."),
+    ] = None,
+) -> None:
+    """Run a service of a deployment until it gets SIGTERM."""
+    import structlog
+
+    from attemptlog.runtime.http import listen
+    from attemptlog.runtime.services import running
+
+    async def serve_roles() -> None:
+        listens = port is not None or RoleName.api in roles or "ATTEMPTLOG_PORT" in os.environ
+        listener = listen(host or settings.host, settings.port if port is None else port) if listens else None
+        async with running(settings, cast(Any, [role.value for role in roles]), listener):
+            structlog.get_logger().info("started", roles=roles, address=listener and listener.getsockname()[:2])
+            await asyncio.Future()
+
+    configure_logging(settings, service=True)
+    run_until_signalled(serve_roles())
+
+
+@command()
+async def init(
+    settings: Settings,
+    partitions: Annotated[int | None, typer.Option(min=1, max=1024, help="Fixed for good. Default: 12")] = None,
+    replication: Annotated[int | None, typer.Option(min=1, help="Default: 3, or as many as there are brokers.")] = None,
+) -> None:
+    """Create the topics and migrate the tables. Running it again is safe."""
+    from attemptlog.runtime.services import initialise
+
+    given = {"partitions": partitions, "replication": replication}
+    await initialise(settings.model_copy(update={name: value for name, value in given.items() if value is not None}))
+    where = "Kafka" if settings.kafka_bootstrap_servers else settings.embedded_log
+    note(f"the log ({where}) and the tables are ready")
+
+
+@command()
+def token(
+    settings: Settings,
+    scope: Annotated[ScopeName, typer.Option(help="What the holder may do.")] = ScopeName.operator,
+    subject: Annotated[str | None, typer.Option(help="Recorded as the actor. Default: your user name.")] = None,
+    ttl: Annotated[int, typer.Option(min=1, max=10 * 365 * 86400, help="Its lifetime in seconds.")] = 30 * 86400,
+) -> None:
+    """Mint a token. This needs ATTEMPTLOG_JWT_SECRET, and no service."""
+    from attemptlog.tokens import Tokens
+
+    print(Tokens.from_settings(settings).mint(subject or _user_name(scope), scope.value, ttl))
+
+
+def _user_name(fallback: str) -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return str(fallback)

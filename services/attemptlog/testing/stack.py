@@ -1,0 +1,154 @@
+"""attemptlog's services as child processes, with blocking helpers for tests."""
+
+import asyncio
+import os
+import secrets
+import subprocess
+import sys
+import time
+from collections.abc import Coroutine, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+import httpx
+
+from attemptlog.launcher import Child, free_port
+from attemptlog.settings import Settings, write_env_file
+from attemptlog.tokens import Tokens
+from attemptlog_events import Decision, Task
+
+if TYPE_CHECKING:
+    from attemptlog.outgoing import CommandLike
+
+T = TypeVar("T")
+_ALL_ROLES = ("writer", "projector", "api", "scheduler")
+_ANY_STATE = "any"
+
+
+class Stack:
+    """With no Kafka and no database it is embedded. Other keywords are settings, such as `partitions=3`.
+
+    Entering it runs `init`; `serve` starts services; leaving stops them and removes its topics and schema.
+    """
+
+    def __init__(
+        self, folder: Path, bootstrap_servers: str | None = None, database_url: str | None = None, **settings: object
+    ) -> None:
+        name, secret = f"test_{secrets.token_hex(6)}", secrets.token_urlsafe(64)
+        self.folder = folder
+        self.bootstrap_servers = bootstrap_servers
+        self.url = f"http://127.0.0.1:{free_port()}"
+        self.token = Tokens(secret).mint("test", "operator", 86400)
+        self._values: dict[str, Any] = {
+            "url": self.url,
+            "token": self.token,
+            "jwt_secret": secret,
+            "kafka_bootstrap_servers": bootstrap_servers,
+            "database_url": database_url,
+            "prefix": name,
+            "database_schema": name,
+        } | settings
+        # Built without its sources, so that the environment of whoever runs the tests has no say.
+        self.settings = Settings.model_construct(**_validated(data=folder, **self._values))
+        self.commands_topic = f"{self.settings.prefix}.commands"
+        self.decisions_topic = f"{self.settings.prefix}.decisions"
+        self.http = httpx.Client(base_url=self.url, headers={"Authorization": f"Bearer {self.token}"}, timeout=30)
+        self._children: list[Child] = []
+
+    def __enter__(self) -> Self:
+        from attemptlog.runtime.services import initialise
+
+        self.folder.mkdir(parents=True, exist_ok=True)
+        given = {f"ATTEMPTLOG_{name.upper()}": str(value) for name, value in self._values.items() if value is not None}
+        write_env_file(self.folder, given)
+        _block_on(initialise(self.settings))
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        from attemptlog.testing.cleanup import remove_topics_and_schema
+
+        self.http.close()
+        for child in reversed(self._children):
+            child.stop()
+        _block_on(remove_topics_and_schema(self.settings))
+
+    @property
+    def env(self) -> dict[str, str]:
+        """An environment in which the command line and the client find this stack and no other."""
+        others = {name: value for name, value in os.environ.items() if not name.startswith("ATTEMPTLOG_")}
+        return others | {"ATTEMPTLOG_DATA": str(self.folder)}
+
+    def serve(self, *roles: str, port: int | None = None, wait: bool = True) -> Child:
+        """Starts a process with these services, by default all, and waits until it is ready."""
+        roles = roles or _ALL_ROLES
+        port = port or (httpx.URL(self.url).port if "api" in roles else free_port())
+        child = self.spawn("serve", *roles, "--port", str(port))
+        if wait:
+            child.wait_until(lambda: self._is_ready(f"http://127.0.0.1:{port}/readyz"))
+        return child
+
+    def spawn(self, *arguments: str, env: Mapping[str, str] | None = None) -> Child:
+        """Starts `attemptlog ARGUMENTS` in the background, until the stack ends."""
+        log = self.folder / f"{len(self._children)}-{arguments[0]}.log"
+        argv = [sys.executable, "-m", "attemptlog", *arguments]
+        self._children.append(Child(argv, log=log, env=self.env | dict(env or {}), name=f"attemptlog {arguments[0]}"))
+        return self._children[-1]
+
+    def cli(self, *arguments: str | Path, stdin: str = "", timeout: float = 120) -> "subprocess.CompletedProcess[str]":
+        """Runs `attemptlog ARGUMENTS` to its end."""
+        argv = [sys.executable, "-m", "attemptlog", *map(str, arguments)]
+        return subprocess.run(argv, input=stdin, env=self.env, capture_output=True, text=True, timeout=timeout)
+
+    def send(self, command: "CommandLike") -> Decision:
+        """Sends a command through the API and returns its decision."""
+        return self.send_all([command])[0]
+
+    def send_all(self, commands: "list[CommandLike]") -> list[Decision]:
+        from attemptlog.api_client import ApiClient
+
+        async def send() -> list[Decision]:
+            async with ApiClient(self.url, self.token, patience=60) as api:
+                return await api.send_all(commands)
+
+        return _block_on(send())
+
+    def tries(self, task: Task) -> list[dict[str, Any]]:
+        """The task's archived attempts and then its live one, as GET /v1/tries shows them."""
+        response = self.http.get("/v1/tries", params=asdict(task) | {"fresh": True})
+        return list(response.raise_for_status().json()["tries"])
+
+    def wait_for(
+        self, task: Task, state: str | None = _ANY_STATE, *, timeout: float = 60, **columns: object
+    ) -> dict[str, Any]:
+        """Waits until the task's live row has this state and these columns, and returns the row."""
+        wanted = columns if state == _ANY_STATE else columns | {"state": state}
+        deadline = time.monotonic() + timeout
+        while True:
+            response = self.http.get("/v1/tries", params=asdict(task) | {"fresh": False})
+            row = response.json()["task"] if response.is_success else None
+            if row is not None and all(row[name] == value for name, value in wanted.items()):
+                return dict(row)
+            if time.monotonic() > deadline:
+                raise TimeoutError(f"{task} did not reach {wanted} within {timeout:g} s: {row or response.text}")
+            time.sleep(0.05)
+
+    def _is_ready(self, url: str) -> bool:
+        try:
+            return self.http.get(url).is_success
+        except httpx.TransportError:
+            return False
+
+
+def _validated(**values: Any) -> dict[str, Any]:
+    from pydantic import TypeAdapter
+
+    kinds: dict[str, Any] = {name: field.annotation for name, field in Settings.model_fields.items()}
+    return {name: TypeAdapter(kinds[name]).validate_python(value) for name, value in values.items()}
+
+
+def _block_on(work: Coroutine[Any, Any, T]) -> T:
+    """In a thread of its own, so that it works inside async tests too."""
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, work).result()
