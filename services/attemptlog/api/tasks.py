@@ -13,6 +13,7 @@ from attemptlog.api.parameters import Fresh, Limit, NamedTask, cursor_after, tas
 from attemptlog.api.views import TaskView, TryView
 from attemptlog.database import reading
 from attemptlog.errors import NotFound
+from attemptlog.explain import explain
 from attemptlog.status import Status, read_status
 from attemptlog_events.fields import MapIndex, Name
 from attemptlog_events.task import Task
@@ -94,13 +95,16 @@ async def list_decisions(
     limit: Limit = 100,
     fresh: Fresh = None,
 ) -> DecisionPage:
-    """A task's decisions, oldest first. Applied heartbeats are only counted, in the event that ends their hold."""
+    """A task's decisions, oldest first, each with an `explanation` in plain words.
+
+    Applied heartbeats are only counted, in the event that ends their hold.
+    """
     await context.freshen(fresh, task)
     async with reading(context.engine) as connection:
         found = await queries.task_decisions(connection, task, cursor, limit + 1)
         if not found and await queries.get_task(connection, task) is None:
             raise unknown(task)
-    decisions = [msgspec.json.decode(decision.to_json()) for _, decision in found[:limit]]
+    decisions = [msgspec.json.decode(it.to_json()) | {"explanation": explain(it)} for _, it in found[:limit]]
     return DecisionPage(decisions=decisions, next_cursor=found[limit - 1][0] if len(found) > limit else None)
 
 

@@ -1,0 +1,5 @@
+"""Decisions in plain words. The text is for people: it may change between releases, and holds users' text as is."""
+
+from attemptlog.explain.decisions import explain
+
+__all__ = ["explain"]
