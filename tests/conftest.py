@@ -9,20 +9,29 @@ from attemptlog import Task
 from attemptlog.testing import Stack
 
 ADAPTERS = ["embedded", "kafka"]
+# Tests that need more than Python and the two servers, or take minutes. Each is selected by the flag of its name.
+OPT_IN = {
+    "sdk": "installs and runs real Airflow Task SDK workers",
+    "browser": "drives the web page in Chromium",
+    "slow": "starts clusters of its own or installs deployment tools",
+}
 
 
 def pytest_addoption(parser):
-    parser.addoption("--sdk", action="store_true", help="also install and run real Airflow Task SDK workers")
+    for marker, description in OPT_IN.items():
+        parser.addoption(f"--{marker}", action="store_true", help=f"also run what {description}")
 
 
 def pytest_configure(config):
-    config.addinivalue_line("markers", "sdk: runs real Airflow Task SDK workers; selected by --sdk")
+    for marker, description in OPT_IN.items():
+        config.addinivalue_line("markers", f"{marker}: {description}")
 
 
 def pytest_collection_modifyitems(config, items):
-    if not config.getoption("--sdk"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("sdk")])
-        items[:] = [item for item in items if not item.get_closest_marker("sdk")]
+    unwanted = [marker for marker in OPT_IN if not config.getoption(f"--{marker}")]
+    left_out = {item for item in items if any(map(item.get_closest_marker, unwanted))}
+    config.hook.pytest_deselected(items=list(left_out))
+    items[:] = [item for item in items if item not in left_out]
 
 
 @pytest.fixture(scope="session")

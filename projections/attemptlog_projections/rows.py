@@ -1,6 +1,7 @@
 """State to rows and back. Rows are tuples in the order of their table's columns."""
 
 from collections.abc import Mapping
+from datetime import datetime, timedelta
 from hashlib import sha256
 from operator import attrgetter
 from typing import Any
@@ -31,10 +32,19 @@ def live_row(partition: int, state: TaskState) -> Row:
         partition,
         *_state_fields(state),
         state.policy.run is not None,
+        _deadline(state),
         _encode(state.policy).decode(),
         None if state.deferral is None else _encode(state.deferral).decode(),
         None if state.resume_event is None else _encode(state.resume_event).decode(),
     )
+
+
+def _deadline(state: TaskState) -> datetime | None:
+    if state.held and state.last_sign_of_life is not None:
+        return state.last_sign_of_life + timedelta(0, state.hold_timeout or 0)
+    if state.state == "queued" and state.queued_at is not None:
+        return state.queued_at + timedelta(0, state.policy.queue_timeout)
+    return state.deferred_until
 
 
 def history_row(partition: int, task: Task, attempt: ArchivedAttempt) -> Row:

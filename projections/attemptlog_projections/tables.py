@@ -24,6 +24,10 @@ from sqlalchemy import (
 from attemptlog_projections.columns import KEY_TEXT, UtcTime
 
 TASK_COLUMNS = ("dag_id", "run_id", "task_id", "map_index")
+BY_TASK_ID = ("task_id", "dag_id", "run_id", "map_index")
+# The conditions of partial indexes. A query uses such an index only if it repeats the condition, with no parameter.
+PRESUMED = text("stop_evidence = 'presumed'")
+MANY_TRIES = text("try_number > 3 AND state IN ('up_for_retry', 'scheduled', 'queued', 'running')")
 
 
 @dataclass(frozen=True)
@@ -100,6 +104,8 @@ def _live(name: str, metadata: MetaData) -> Table:
         Column("deferred_until", UtcTime),
         Column("resumed", Boolean, nullable=False),
         Column("runnable", Boolean, nullable=False),
+        # When the current hold, queueing or deferral times out. Heartbeats move it, so it has no index either.
+        Column("deadline", UtcTime),
         Column("policy", Text, nullable=False),
         Column("deferral", Text),
         Column("resume_event", Text),
@@ -112,6 +118,9 @@ def _live(name: str, metadata: MetaData) -> Table:
         Index(
             f"{name}_runnable", "state", "due_at", postgresql_where=text("runnable"), sqlite_where=text("runnable = 1")
         ),
+        Index(f"{name}_task_id", *BY_TASK_ID),
+        Index(f"{name}_presumed", "state_since", postgresql_where=PRESUMED, sqlite_where=PRESUMED),
+        Index(f"{name}_many_tries", "try_number", postgresql_where=MANY_TRIES, sqlite_where=MANY_TRIES),
     )
 
 
@@ -130,6 +139,7 @@ def _history(name: str, metadata: MetaData) -> Table:
             "state IS NOT NULL AND state IN ('success', 'failed', 'skipped', 'upstream_failed', 'removed')",
             name="archived_is_finished",
         ),
+        Index(f"{name}_presumed", "archived_at", postgresql_where=PRESUMED, sqlite_where=PRESUMED),
     )
 
 

@@ -1,6 +1,7 @@
 """Sending commands to the log and waiting for their decisions. The API and the Python client share this."""
 
 import asyncio
+import time
 from collections.abc import Callable, Sequence
 from contextlib import aclosing
 from dataclasses import dataclass, field
@@ -45,6 +46,8 @@ class Gateway:
     def __init__(self, log: Log, follower: Follower, timeout: float, max_pending: int) -> None:
         self.listeners: list[Callable[[Sequence[Decision]], None]] = []
         self.pending = 0
+        # Since when, on the monotonic clock, every command has been answered.
+        self.answering_since = time.monotonic()
         self._log = log
         self._follower = follower
         self._timeout = timeout
@@ -75,6 +78,13 @@ class Gateway:
 
     async def decide_all(self, messages: Sequence[Message]) -> list[Decision]:
         """The decisions in the messages' order. After Unavailable, any of them may have been decided."""
+        try:
+            return await self._decide_all(messages)
+        except AttemptlogError:
+            self.answering_since = time.monotonic()
+            raise
+
+    async def _decide_all(self, messages: Sequence[Message]) -> list[Decision]:
         if self.pending + len(messages) > self._max_pending or self._unsent_bytes > _MAX_UNSENT_BYTES:
             raise Unavailable("too many commands are waiting for a decision; nothing was sent")
         replies = [self._enqueue(message) for message in messages]

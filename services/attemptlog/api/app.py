@@ -31,7 +31,7 @@ class _Api(FastAPI):
 
 
 def create_app(context: ApiContext) -> ASGIApp:
-    app = _Api(title="attemptlog", version=version("attemptlog"), redoc_url=None)
+    app = _Api(title="attemptlog", version=version("attemptlog"), docs_url=None, redoc_url=None)
     app.state.context = context
     app.add_exception_handler(AttemptlogError, error_response)
     app.include_router(probe_routes(context.problems))

@@ -42,6 +42,8 @@ def dev(
     async def serve_locally(local: Settings) -> None:
         async with local_stack(local, settings.port if port is None else port) as client:
             note(f"attemptlog is ready at {client.url}, with its data in {client.data}. Ctrl-C stops it.")
+            if client.token is not None:
+                note(f"Open {client.url}/#token={client.token.get_secret_value()}")
             await asyncio.Future()
 
     with local_servers(settings, kafka=kafka, progress=note) as local:

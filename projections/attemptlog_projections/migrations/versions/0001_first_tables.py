@@ -11,6 +11,8 @@ down_revision = None
 _KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 _TIME = sa.DateTime(timezone=True)
 _TASK = {"dag_id": _KEY, "run_id": _KEY, "task_id": _KEY, "map_index": sa.Integer}
+_PRESUMED = "stop_evidence = 'presumed'"
+_MANY_TRIES = "try_number > 3 AND state IN ('up_for_retry', 'scheduled', 'queued', 'running')"
 
 
 def _required(**columns: Any) -> list[sa.Column[Any]]:
@@ -54,7 +56,9 @@ def upgrade() -> None:
         *_optional(imported_at_try=sa.Integer),
         *_required(reschedule_count=sa.Integer),
         *_optional(deferred_until=_TIME),
-        *_required(resumed=sa.Boolean, runnable=sa.Boolean, policy=sa.Text),
+        *_required(resumed=sa.Boolean, runnable=sa.Boolean),
+        *_optional(deadline=_TIME),
+        *_required(policy=sa.Text),
         *_optional(deferral=sa.Text, resume_event=sa.Text),
         sa.CheckConstraint("held OR state NOT IN ('running', 'restarting')", name="running_is_held"),
         sa.CheckConstraint("state <> 'server_terminated'", name="acknowledgement_is_no_state"),
@@ -63,6 +67,9 @@ def upgrade() -> None:
     op.create_index("task_instance_state", "task_instance", ["state", "state_since"])
     _partial_index("task_instance_held", "task_instance", ["hostname"], "held", "held = 1")
     _partial_index("task_instance_runnable", "task_instance", ["state", "due_at"], "runnable", "runnable = 1")
+    op.create_index("task_instance_task_id", "task_instance", ["task_id", "dag_id", "run_id", "map_index"])
+    _partial_index("task_instance_presumed", "task_instance", ["state_since"], _PRESUMED)
+    _partial_index("task_instance_many_tries", "task_instance", ["try_number"], _MANY_TRIES)
     _create(
         "task_instance_history",
         [*_TASK, "try_number"],
@@ -75,6 +82,7 @@ def upgrade() -> None:
             name="archived_is_finished",
         ),
     )
+    _partial_index("task_instance_history_presumed", "task_instance_history", ["archived_at"], _PRESUMED)
     _create(
         "task_decision",
         ["task_key", "sequence"],
