@@ -1,0 +1,39 @@
+"""Reading XComs. Only what a task's live attempt stored counts; an archived attempt's values stay as history."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Select, and_, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from attemptlog_events.task import Task
+from attemptlog_projections.rows import key_hash
+from attemptlog_projections.tables import TABLES, TASK_COLUMNS
+
+_LIVE, _VALUES = TABLES.live, TABLES.values
+_OF_LIVE_ATTEMPTS = _VALUES.join(
+    _LIVE, and_(*(_VALUES.c[name] == _LIVE.c[name] for name in (*TASK_COLUMNS, "try_number")))
+)
+
+
+async def xcom_indexes(connection: AsyncConnection, task: Task, key: str) -> list[int]:
+    """The map indexes, ascending, at which the task has this XCom. The task's own index is not looked at."""
+    return list(await connection.scalars(_with_key(task, key).order_by(_VALUES.c.map_index)))
+
+
+async def xcoms(connection: AsyncConnection, task: Task, key: str, indexes: Sequence[int]) -> list[str]:
+    """The XCom's JSON at each of these map indexes that has one, in their order."""
+    if not indexes:
+        return []
+    query = _with_key(task, key).add_columns(_VALUES.c.value)
+    # A range, because a list of indexes can be longer than a database takes parameters.
+    rows: Any = await connection.execute(query.where(_VALUES.c.map_index.between(min(indexes), max(indexes))))
+    found: dict[int, str] = dict(rows.all())
+    return [found[index] for index in indexes if index in found]
+
+
+def _with_key(task: Task, key: str) -> Select[Any]:
+    wanted = {"dag_id": task.dag_id, "run_id": task.run_id, "task_id": task.task_id}
+    wanted |= {"kind": "xcom", "key_hash": key_hash(key)}
+    conditions = (_VALUES.c[name] == value for name, value in wanted.items())
+    return select(_VALUES.c.map_index).select_from(_OF_LIVE_ATTEMPTS).where(*conditions)
