@@ -37,7 +37,7 @@ def read_entries(path: Path) -> Iterator[Entry]:
     """`-` is standard input. JSON Lines is streamed; other layouts are read whole. Raises BadInput, naming the line."""
     name = source_name(path)
     try:
-        with _open_text(path) as file:
+        with open_text(path) as file:
             for number, line in enumerate(file, 1):
                 if not (text := line.strip(_BLANK)):
                     continue
@@ -57,7 +57,7 @@ def read_entries(path: Path) -> Iterator[Entry]:
 
 
 @contextmanager
-def _open_text(path: Path) -> Iterator[io.TextIOWrapper]:
+def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
     with open(sys.stdin.fileno(), "rb", closefd=False) if str(path) == "-" else path.open("rb") as raw:
         start = raw.peek(2)[:2]
         encoding = "utf-8"

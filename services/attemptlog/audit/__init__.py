@@ -1,0 +1,1 @@
+"""Verifying the commands, the decisions and the tables against each other."""

@@ -1,0 +1,71 @@
+"""A whole audit."""
+
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import get_args
+
+from attemptlog.audit.forwarding import check_forwarding
+from attemptlog.audit.heads import Head
+from attemptlog.audit.partition import Job, audit_partition
+from attemptlog.audit.report import Check, Report
+from attemptlog.audit.table_copy import copy_tables
+from attemptlog.audit.workers import audit_in_workers
+from attemptlog.database import open_database, verify_tables
+from attemptlog.errors import BadInput
+from attemptlog.log import open_log
+from attemptlog.settings import Settings
+from attemptlog_events.chain import Checkpoint
+
+# Below this, starting processes takes longer than they save.
+RECORDS_WORTH_WORKERS = 50_000
+
+# Begins a stage, given its name and its size if known. The result is told how much more has been done.
+Stage = Callable[[str, int | None], Callable[[int], None]]
+
+
+def _silent(name: str, total: int | None) -> Callable[[int], None]:
+    return lambda done: None
+
+
+async def audit(settings: Settings, folder: Path, earlier_heads: Sequence[Head] = (), stage: Stage = _silent) -> Report:
+    """Works in `folder`, which must be empty, and leaves there what `stops.presumed_stops` reads."""
+    async with open_log(settings) as log:
+        partitions = range(log.partitions)
+        if foreign := [head for head in earlier_heads if head.partition not in partitions]:
+            raise BadInput(f"--since-head: this stream has no partition {foreign[0].partition}")
+        async with open_database(settings) as engine:
+            await verify_tables(engine)
+            projected, findings = await copy_tables(engine, folder, log.partitions, stage("table rows read", None))
+        # The order matters under traffic: the tables never pass these ends, nor these the ends of the commands.
+        held = await log.bounds("decisions", partitions)
+        jobs = [
+            Job(
+                folder,
+                held[partition].stop,
+                projected.get(partition) or Checkpoint.genesis(partition),
+                [head for head in earlier_heads if head.partition == partition],
+                settings.allow_expiry,
+            )
+            for partition in partitions
+        ]
+        total = sum(map(len, held.values()))
+        on_records = stage("records verified", total)
+        if total >= RECORDS_WORTH_WORKERS and min(len(jobs), os.cpu_count() or 1) > 1:
+            results = await audit_in_workers(settings, jobs, on_records)
+        else:
+            results = [await audit_partition(log, job, on_records) for job in jobs]
+    findings += [finding for result in results for finding in result.findings]
+    findings += check_forwarding(folder, [result.span for result in results])
+    reports = [result.report for result in results]
+    return Report(
+        ok=not findings,
+        stream_id=log.stream_id,
+        commands=sum(report.decided_again + report.older_rules for report in reports),
+        older_rules=sum(report.older_rules for report in reports),
+        rows=sum(report.rows for report in reports),
+        heads_verified=sum(result.heads_verified for result in results),
+        findings=sorted(findings, key=lambda finding: get_args(Check).index(finding.check)),
+        not_covered=[item for result in results for item in result.not_covered],
+        partitions=reports,
+    )
