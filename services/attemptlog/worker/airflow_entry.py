@@ -1,0 +1,212 @@
+"""Runs one attempt under Airflow's own supervisor: `PYTHON airflow_entry.py DAG_FILE`.
+
+PYTHON is an environment with a Task SDK and without attemptlog, so this file imports nothing of ours and keeps to
+Python 3.9. The attempt is named by ATTEMPTLOG_* variables, and the task's log goes to standard output.
+Exit status: 0 if the supervisor returned 0, 75 if this workload never got the start, otherwise 1.
+"""
+
+from __future__ import annotations
+
+import sys
+
+# Python puts a script's folder first on the path, where our modules would hide others of the same name.
+if __name__ == "__main__" and not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
+    del sys.path[0]
+
+import json
+import os
+import shutil
+import signal
+import tempfile
+import threading
+import time
+import traceback
+import uuid
+from pathlib import Path
+from typing import Any
+
+NEVER_STARTED = 75
+_BUNDLE = "attemptlog"
+_POLL_SECONDS = 0.1
+# More than a supervisor spends on resending its report.
+_LINGER_SECONDS = 90
+_UNSHOWN_FIELDS = frozenset({"timestamp", "level", "event", "error_detail", "logger", "chan", "filename", "lineno"})
+_IDENTITY_FIELDS = frozenset({"ti_id", "dag_id", "run_id", "task_id", "map_index", "try_number"})
+
+
+class Workload:
+    def __init__(self, dag_file: Path, folder: Path) -> None:
+        self.dag_file = dag_file
+        self.folder = folder
+        self.log = folder / "task.log"
+        # Set once the service has accepted the start.
+        self.task_pid: int | None = None
+        # Taken out of the environment, which the task inherits.
+        self._token = os.environ.pop("ATTEMPTLOG_ATTEMPT_TOKEN")
+        self._server = os.environ["ATTEMPTLOG_EXECUTION_URL"]
+
+    def supervise(self) -> int:
+        self._configure()
+        # Old SDKs rely on this import to load their settings.
+        import airflow  # noqa: F401
+        from airflow.sdk.api.client import TaskInstanceOperations
+        from airflow.sdk.api.datamodels import _generated as models
+        from airflow.sdk.execution_time import supervisor
+
+        self._notice_start(TaskInstanceOperations)
+        supervise = getattr(supervisor, "supervise_task", None) or supervisor.supervise
+        code = supervise(
+            ti=_task_instance(models.TaskInstance),
+            bundle_info=models.BundleInfo(name=_BUNDLE, version=None),
+            dag_rel_path=self.dag_file.name,
+            token=self._token,
+            server=self._server,
+            log_path=self.log.name,
+        )
+        return int(code)
+
+    def _configure(self) -> None:
+        """Airflow reads its settings when it is imported."""
+        dags = str(self.dag_file.parent)
+        classpath = "airflow.dag_processing.bundles.local.LocalDagBundle"
+        bundles = [{"name": _BUNDLE, "classpath": classpath, "kwargs": {"path": dags}}]
+        os.environ.setdefault("AIRFLOW_HOME", str(self.folder))
+        # Airflow's default asks DNS at every heartbeat, and a changed answer would make this another owner.
+        os.environ.setdefault("AIRFLOW__CORE__HOSTNAME_CALLABLE", "socket.gethostname")
+        os.environ.update(
+            AIRFLOW__CORE__DAGS_FOLDER=dags,
+            AIRFLOW__CORE__LOAD_EXAMPLES="False",
+            AIRFLOW__CORE__EXECUTION_API_SERVER_URL=self._server,
+            AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST=json.dumps(bundles),
+            AIRFLOW__LOGGING__BASE_LOG_FOLDER=str(self.folder),
+        )
+
+    def _notice_start(self, operations: Any) -> None:
+        """Neither what the supervisor returns nor what it raises tells whether the start was accepted."""
+        start = operations.start
+
+        def noticed(client: object, id: object, pid: int, *others: object, **named: object) -> object:
+            context = start(client, id, pid, *others, **named)
+            self.task_pid = pid
+            return context
+
+        operations.start = noticed
+
+
+def _task_instance(model: Any) -> object:
+    names = ("dag_id", "run_id", "task_id", "map_index", "try_number")
+    fields: dict[str, object] = {name: os.environ[f"ATTEMPTLOG_{name.upper()}"] for name in names}
+    if "dag_version_id" in model.model_fields:
+        fields["dag_version_id"] = uuid.uuid5(uuid.NAMESPACE_URL, os.environ["ATTEMPTLOG_DAG_ID"])
+    return model(id=os.environ["ATTEMPTLOG_ATTEMPT_ID"], **fields)
+
+
+class Watcher(threading.Thread):
+    """Copies the log as it grows, and ends a supervisor that hangs after its task has gone, as SDK 1.0.0's can."""
+
+    def __init__(self, workload: Workload) -> None:
+        super().__init__(daemon=True)
+        self.done = False
+        self._workload = workload
+        self._partial = b""
+        workload.log.touch()
+
+    def run(self) -> None:
+        last_seen = time.monotonic()
+        # Unbuffered, so that this thread holds no lock when the supervisor forks.
+        with self._workload.log.open("rb", buffering=0) as log:
+            while not self.done:
+                time.sleep(_POLL_SECONDS)
+                self._copy(log.readall())
+                if not _has_exited(self._workload.task_pid):
+                    last_seen = time.monotonic()
+                elif time.monotonic() - last_seen > _LINGER_SECONDS:
+                    _write(f"The task ended {_LINGER_SECONDS} s ago, but Airflow's supervisor has not. Stopping it.\n")
+                    shutil.rmtree(self._workload.folder, ignore_errors=True)
+                    os._exit(1)
+            self._copy(log.readall() + b"\n")
+
+    def _copy(self, more: bytes) -> None:
+        *lines, self._partial = (self._partial + more).split(b"\n")
+        _write("".join(readable(line.decode(errors="replace")) + "\n" for line in lines if line))
+
+
+def _has_exited(pid: int | None) -> bool:
+    if pid is None:
+        return False
+    # The SDK depends on it, and has imported it by now.
+    import psutil
+
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def _write(text: str) -> None:
+    data = text.encode(errors="replace")
+    while data:
+        data = data[os.write(1, data) :]
+
+
+def readable(line: str) -> str:
+    """One of the SDK's JSON log records as text. Anything else stays as it is."""
+    try:
+        record = json.loads(line)
+        words = [record["timestamp"], record["level"].upper(), str(record["event"])]
+        words += [f"{name}={record[name]}" for name in record if name not in _UNSHOWN_FIELDS | _IDENTITY_FIELDS]
+        errors = [text for error in reversed(record.get("error_detail") or []) for text in _traceback(error)]
+        return "\n".join([" ".join(words), *errors])
+    except (ValueError, LookupError, TypeError, AttributeError):
+        return line
+
+
+def _traceback(error: dict[str, Any]) -> list[str]:
+    frames = [f'  File "{frame["filename"]}", line {frame["lineno"]}, in {frame["name"]}' for frame in error["frames"]]
+    return ["Traceback (most recent call last):", *frames, f"{error['exc_type']}: {error['exc_value']}"]
+
+
+def run(workload: Workload) -> int:
+    watcher = Watcher(workload)
+    watcher.start()
+    try:
+        failed = workload.supervise() != 0
+    except (Exception, KeyboardInterrupt):
+        traceback.print_exc()
+        failed = True
+    finally:
+        watcher.done = True
+        watcher.join()
+    return NEVER_STARTED if workload.task_pid is None else int(failed)
+
+
+def _unwind_on_sigterm() -> None:
+    """So that the log is complete and the folder is removed. The forked task gets the default action."""
+
+    def unwind(number: int, frame: object) -> None:
+        raise KeyboardInterrupt("SIGTERM")
+
+    def restore_default() -> None:
+        if signal.getsignal(signal.SIGTERM) is unwind:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    signal.signal(signal.SIGTERM, unwind)
+    os.register_at_fork(after_in_child=restore_default)
+
+
+def main() -> int:
+    dag_file = Path(sys.argv[1]).absolute()
+    if not dag_file.is_file():
+        print(f"The Dag file {dag_file} does not exist on this worker.", file=sys.stderr)
+        return NEVER_STARTED
+    _unwind_on_sigterm()
+    folder, supervisor = Path(tempfile.mkdtemp(prefix="attemptlog-airflow-")), os.getpid()
+    try:
+        return run(Workload(dag_file, folder))
+    finally:
+        if os.getpid() == supervisor:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
