@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, HTTPException, Query
 
-from attemptlog_events.fields import MapIndex, Name, Segment
+from attemptlog_events.fields import MapIndex, Name, Segment, Time
 from attemptlog_events.task import Task
 
 Limit = Annotated[int, Query(ge=1, le=1000)]
@@ -15,6 +15,10 @@ Fresh = Annotated[
         description="true: the answer shows every decision made so far, or is 503. false: the tables as they are. "
         "Absent: wait up to a second for the tables, then answer from them as they are."
     ),
+]
+AsOf = Annotated[
+    Time | None,
+    Query(description="Answer as things stood at this log time: ISO 8601 with a zone, such as 2026-01-01T00:00:00Z."),
 ]
 
 

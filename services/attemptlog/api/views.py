@@ -50,7 +50,8 @@ class TaskView(_AttemptView):
     held: bool
     hold_timeout: float | None
     last_sign_of_life: datetime | None
-    heartbeats: int
+    # None for an attempt that was held at an earlier time, as `last_sign_of_life` then is.
+    heartbeats: int | None
     reschedule_count: int
     deferred_until: datetime | None
     policy: dict[str, Any]
@@ -59,6 +60,12 @@ class TaskView(_AttemptView):
     def of(cls, state: TaskState) -> Self:
         evidence = None if state.held else state.stop_evidence
         return cls._of(state.task, state, policy=msgspec.structs.asdict(state.policy), stop_evidence=evidence)
+
+    @classmethod
+    def of_past(cls, state: TaskState) -> Self:
+        """The tables keep no single heartbeats, so it is unknown how many a hold had had so far."""
+        view = cls.of(state)
+        return view.model_copy(update={"heartbeats": None, "last_sign_of_life": None}) if state.held else view
 
 
 class TryView(_AttemptView):

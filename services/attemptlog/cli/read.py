@@ -1,25 +1,34 @@
 """The commands that read: list, show, history and status."""
 
-from typing import Annotated, Any
+import sys
+from collections.abc import AsyncIterator
+from typing import TYPE_CHECKING, Annotated, Any
 
+import msgspec
 import typer
 
 from attemptlog.cli import options
 from attemptlog.cli.app import command
 from attemptlog.cli.output import (
-    DECISION_COLUMNS,
     Columns,
     Format,
     Output,
     note,
     print_items,
     print_json,
+    print_table,
     printable,
     state_in,
     task_in,
     to_the_second,
 )
+from attemptlog.errors import BadInput, NotFound
 from attemptlog.settings import Settings
+from attemptlog_events.records import Decision
+from attemptlog_events.times import format_time, parse_time
+
+if TYPE_CHECKING:
+    from attemptlog.api_client import ApiClient
 
 TASK_COLUMNS: Columns = {
     "task": task_in,
@@ -49,6 +58,21 @@ _STATUS_COLUMNS: Columns = {
     "projector lag": lambda it: it["projector_lag"],
     "head": lambda it: it["head"] and it["head"][:16],
 }
+_NAMED_WITHOUT_HISTORY = 10
+_FIRST_EVENTS = ("TaskRegistered", "TaskImported")
+_HISTORY_HEADINGS = ("at (UTC)", "command", "try", "state", "what happened")
+
+AsOf = Annotated[
+    str | None,
+    typer.Option(metavar="TIME", help="As things stood at this log time, such as 2026-01-01T09:30:00Z."),
+]
+
+
+def _checked_time(as_of: str | None) -> str | None:
+    try:
+        return None if as_of is None else format_time(parse_time(as_of))
+    except ValueError as error:
+        raise BadInput(f"--as-of: {error}") from None
 
 
 @command("list")
@@ -60,37 +84,60 @@ async def list_tasks(
     map_index: options.IndexFilter = None,
     state: options.StateFilter = None,
     limit: Annotated[int | None, typer.Option(min=1, help="At most this many tasks.")] = None,
+    as_of: AsOf = None,
     output: Output = Format.table,
 ) -> None:
     """List tasks with their live attempts."""
     from attemptlog.api_client import ApiClient
 
-    query = options.filter_query(dag_id, run_id, task_id, map_index, state) | {"limit": min(limit or 1000, 1000)}
+    query = options.filter_query(dag_id, run_id, task_id, map_index, state) | {"as_of": _checked_time(as_of)}
     tasks: list[Any] = []
+    unknown = 0
     async with ApiClient.from_settings(settings) as api:
-        async for task in api.pages("/v1/tasks", "tasks", query):
-            tasks.append(task)
-            if len(tasks) == limit:
-                break
+        async for page in _task_pages(api, query, limit):
+            if output is Format.jsonl:
+                print_items(page["tasks"], TASK_COLUMNS, output)
+            else:
+                tasks += page["tasks"]
+            for task in page["without_history"][: max(0, _NAMED_WITHOUT_HISTORY - unknown)]:
+                note(f"{printable(task_in(task))}: the tables lack some of its decisions")
+            unknown += len(page["without_history"])
     print_items(tasks, TASK_COLUMNS, output)
+    if unknown:
+        raise NotFound(f"the list is incomplete: the state at {query['as_of']} is unknown for {unknown} of the tasks")
+
+
+async def _task_pages(api: "ApiClient", query: dict[str, Any], limit: int | None) -> AsyncIterator[Any]:
+    wanted, cursor = limit or sys.maxsize, None
+    while wanted:
+        page = await api.get("/v1/tasks", query | {"limit": min(wanted, 1000), "cursor": cursor})
+        yield page
+        wanted -= len(page["tasks"])
+        if (cursor := page["next_cursor"]) is None:
+            return
 
 
 @command()
 async def show(
-    settings: Settings, task: options.TaskPath, map_index: options.MapIndex = -1, output: Output = Format.table
+    settings: Settings,
+    task: options.TaskPath,
+    map_index: options.MapIndex = -1,
+    as_of: AsOf = None,
+    output: Output = Format.table,
 ) -> None:
     """Show a task and each of its tries."""
     from attemptlog.api_client import ApiClient, task_query
 
-    named = options.parse_task(task, map_index)
+    named, time = options.parse_task(task, map_index), _checked_time(as_of)
     async with ApiClient.from_settings(settings) as api:
-        found = await api.get("/v1/tries", task_query(named))
+        found = await api.get("/v1/tries", task_query(named) | {"as_of": time})
     live = found["task"]
     if output is not Format.table:
         print_json(live | {"deferral": found["deferral"], "tries": found["tries"]}, indent=output is Format.json)
         return
+    title = f"{named} as of {time}" if time else named
     due = f", due {to_the_second(live['due_at'])}" if live["due_at"] else ""
-    print(printable(f"{named}: {state_in(live)} since {to_the_second(live['state_since'])} UTC{due}"))
+    print(printable(f"{title}: {state_in(live)} since {to_the_second(live['state_since'])} UTC{due}"))
     if found["tries"]:
         print_items(found["tries"], TRY_COLUMNS, output)
     else:
@@ -101,13 +148,35 @@ async def show(
 async def history(
     settings: Settings, task: options.TaskPath, map_index: options.MapIndex = -1, output: Output = Format.table
 ) -> None:
-    """Show the decisions on a task."""
+    """Say in plain words what happened to a task, and what it is waiting for."""
     from attemptlog.api_client import ApiClient, task_query
 
-    query = task_query(options.parse_task(task, map_index)) | {"limit": 1000}
+    query = task_query(options.parse_task(task, map_index))
     async with ApiClient.from_settings(settings) as api:
-        decisions = [it async for it in api.pages("/v1/decisions", "decisions", query)]
-    print_items(decisions, {name: cell for name, cell in DECISION_COLUMNS.items() if name != "task"}, output)
+        items = [it async for it in api.pages("/v1/decisions", "decisions", query | {"limit": 1000})]
+        if not (items and any(it["event"] in _FIRST_EVENTS for it in items[0].get("events", ()))):
+            note("The tables lack this task's first decisions, so its history begins later than it did.")
+        if output is Format.table:
+            _print_story(items)
+            print(f"\nNow: {printable((await api.get('/v1/tries', query))['waiting_for'])}")
+        else:
+            print_items(items, {}, output)
+
+
+def _print_story(items: list[Any]) -> None:
+    from attemptlog.explain.story import story
+
+    rows = [
+        (
+            f"{it.at:%Y-%m-%d %H:%M:%S}",
+            it.type,
+            it.live and it.live.try_number,
+            it.live and (it.live.state or "null"),
+            text,
+        )
+        for it, text in story(Decision.from_json(msgspec.json.encode(item)) for item in items)
+    ]
+    print_table(_HISTORY_HEADINGS, rows)
 
 
 @command()
