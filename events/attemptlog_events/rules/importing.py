@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import datetime
+from typing import Final
 from uuid import UUID
 
 from attemptlog_events.commands import Import, ImportedAttempt, ImportHistory
@@ -12,10 +13,14 @@ from attemptlog_events.rules.ruling import UNCHANGED, Ruling, applied, rejected
 from attemptlog_events.state import Archive, ArchivedAttempt, TaskState
 from attemptlog_events.vocabulary import FINISHED, SUSPENDED
 
+_EXISTS: Final = "the task already exists and was left alone"
+ALREADY_IMPORTED: Final = "the task was imported earlier and was left alone"
+
 
 def import_task(state: TaskState | None, command: Import, now: datetime) -> Ruling:
     if state is not None:
-        return Ruling("unchanged", (), "exists", "the task already exists and was left alone")
+        # Rejected, so that its id is not remembered: `duplicate` must mean that this very import created the task.
+        return rejected("exists", _EXISTS if state.imported_at_try is None else ALREADY_IMPORTED)
     imported = _imported_state(command, now)
     history = _archived(imported, command.history, now)
     return _conflict(imported, history) or applied(TaskImported(imported), *map(AttemptArchived, history))
@@ -54,9 +59,9 @@ def _imported_state(command: Import, now: datetime) -> TaskState:
         state=live.state,
         imported_at_try=live.try_number,
         dispatch=int(dispatched),
-        queued_at=live.queued_at or (now if live.state == "queued" else None),
+        queued_at=None if pending else live.queued_at or (now if live.state == "queued" else None),
         due_at=live.due_at if live.state in ("up_for_retry", "up_for_reschedule") else None,
-        start_date=live.start_date,
+        start_date=None if live.state in (None, "up_for_retry") else live.start_date,
         end_date=live.end_date if live.state in FINISHED else None,
         hostname=None if pending else live.hostname,
         pid=None if pending else live.pid,

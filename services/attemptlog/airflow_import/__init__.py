@@ -1,0 +1,1 @@
+"""Importing task instances from an Airflow metadata database or its CSV exports."""
