@@ -13,6 +13,7 @@ from attemptlog_events.records import ChainRecord, Decision
 from attemptlog_events.state import TaskState
 from attemptlog_projections.bulk import select_rows, update_rows, write_rows
 from attemptlog_projections.changes import Changes, TablesDiverged
+from attemptlog_projections.generation import table_generation
 from attemptlog_projections.rows import Row, key_hash, state_of, task_columns
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS, Tables
 
@@ -43,10 +44,11 @@ class Projection:
     def __init__(self, engine: AsyncEngine, tables: Tables = TABLES) -> None:
         self._engine = engine
         self._tables = tables
-        # The rows that this projection wrote last. They are current for as long as its checkpoints hold.
+        # The rows that this projection wrote last. They are current while its checkpoints hold and no rebuild ends.
         self._recent: dict[str, TaskState] = {}
         self._older: dict[str, TaskState] = {}
         self._written: dict[int, Checkpoint] = {}
+        self._generation: object = None
 
     async def checkpoints(self, partitions: Iterable[int]) -> dict[int, Checkpoint]:
         async with self._engine.connect() as connection:
@@ -61,6 +63,8 @@ class Projection:
             self._recent, self._older, self._written = {}, {}, {}
         async with self._engine.begin() as connection:
             await self._move_checkpoints(connection, moving)
+            if (generation := await table_generation(connection, self._tables.live)) != self._generation:
+                self._recent, self._older, self._generation = {}, {}, generation
             changes = await self._fold(connection, moving)
             try:
                 await self._write(connection, changes)

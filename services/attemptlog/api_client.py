@@ -15,7 +15,7 @@ from attemptlog.settings import Settings
 from attemptlog_events.records import Decision
 from attemptlog_events.task import Task
 
-_ERRORS: dict[int, type[AttemptlogError]] = {401: NotAllowed, 403: NotAllowed, 404: NotFound}
+_ERRORS: dict[int, type[AttemptlogError]] = {401: NotAllowed, 403: NotAllowed, 404: NotFound, 410: NotFound}
 _decode_decisions = msgspec.json.Decoder(list[Decision]).decode
 
 
