@@ -1,0 +1,1 @@
+"""Each attempt's output, kept outside Kafka."""

@@ -1,0 +1,1 @@
+"""Running attempts as real processes: the supervisor, `attemptlog run` and `attemptlog worker`."""

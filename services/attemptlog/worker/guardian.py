@@ -1,0 +1,199 @@
+"""Runs one task, and sees to it that every process it starts ends. `process_tree.py` starts this file as a script.
+
+It imports only the standard library, so that it starts fast. Standard input is a socket to the supervisor, with one
+JSON object a line. The supervisor sends the task, then any of {"go"}, {"lease"} and {"stop"}. We answer with the
+task's pid, and with how it ended once nothing is left of its tree.
+
+There are two of us, parent and child. Both adopt orphans, so the parent inherits the tree if the child is killed.
+"""
+
+import contextlib
+import ctypes
+import json
+import os
+import select
+import signal
+import sys
+import time
+
+_LIFELINE = 0
+_NEVER = float("inf")
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+# Ours to outlast when a service manager sends them to every process, but not for the task to inherit as ignored.
+_IGNORED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ)
+_GRACE_WITHOUT_SUPERVISOR = 1.0
+_LINUX = sys.platform == "linux"
+
+
+def now() -> float:
+    """The same in every process, and on Linux it goes on while the machine is suspended."""
+    return time.clock_gettime(getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC))
+
+
+def _prctl(option: int, value: int) -> None:
+    if _LINUX and ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0) != 0:
+        raise OSError(f"prctl({option}) was refused")
+
+
+def _tell(**message: object) -> None:
+    with contextlib.suppress(OSError):
+        os.write(_LIFELINE, json.dumps(message).encode() + b"\n")
+
+
+def _descendants() -> list[tuple[int, int]]:
+    """Each one's pid and process group."""
+    children: dict[int, list[tuple[int, int]]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc") if _LINUX else ()):  # noqa: PTH208
+        with contextlib.suppress(OSError, ValueError), open(f"/proc/{name}/stat", "rb") as stat:  # noqa: PTH123
+            _, parent, group = stat.read().rpartition(b")")[2].split()[:3]
+            children.setdefault(int(parent), []).append((int(name), int(group)))
+    found = children.pop(os.getpid(), [])
+    for pid, _ in found:
+        found.extend(children.pop(pid, ()))
+    return found
+
+
+def _signal_tree(task: int | None, *numbers: int) -> None:
+    """Whole groups are signalled, which also reaches a child that is forked at this moment."""
+    groups = {group for _, group in _descendants()} if _LINUX else {task}
+    for number in numbers:
+        for group in groups:
+            if group and group != os.getpgrp():
+                with contextlib.suppress(ProcessLookupError, PermissionError):
+                    os.killpg(group, number)
+
+
+def _reap(statuses: dict[int, int], task: int | None) -> bool:
+    """Whether any child is left. Every orphan becomes our child, so no child means no tree."""
+    try:
+        while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+            if ended[0] == task:
+                statuses[task] = os.waitstatus_to_exitcode(ended[1])
+    except ChildProcessError:
+        return False
+    return True
+
+
+def _fork_task(argv: list[str], env: dict[str, str]) -> tuple[int, int, int]:
+    """The pid, a gate that holds the task back until a byte is written to it, and a pipe for a failure to start."""
+    (gate_out, gate_in), (failure_out, failure_in) = os.pipe(), os.pipe()
+    if pid := os.fork():
+        os.close(gate_out)
+        os.close(failure_in)
+        return pid, gate_in, failure_out
+    try:
+        os.close(gate_in)
+        os.setsid()
+        _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        os.dup2(os.open(os.devnull, os.O_RDONLY), _LIFELINE)
+        for number in _IGNORED:
+            signal.signal(number, signal.SIG_DFL)
+        if os.read(gate_out, 1):
+            os.execvpe(argv[0], argv, env)
+    except (OSError, ValueError) as error:
+        os.write(failure_in, f"cannot run {argv[0][:200]!r}: {getattr(error, 'strerror', None) or error}".encode())
+    finally:
+        os._exit(127)
+
+
+class _Guard:
+    def __init__(self, argv: list[str], env: dict[str, str], grace: float) -> None:
+        self.grace = grace
+        self.pid, self.gate, self.failure = _fork_task(argv, env)
+        self.statuses: dict[int, int] = {}
+        self.released = False
+        self.stopping = False
+        self.cause: str | None = None
+        self.grace_ends = self.fence_term = self.fence_kill = _NEVER
+
+    def watch(self) -> None:
+        woken, wake = os.pipe()
+        os.set_blocking(wake, False)
+        signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        _tell(pid=self.pid)
+        sources, unread = [woken, _LIFELINE], b""
+        while _reap(self.statuses, self.pid):
+            ready = select.select(sources, [], [], self.enforce())[0]
+            if woken in ready:
+                os.read(woken, 4096)
+            if _LIFELINE in ready:
+                if not (received := _receive()):
+                    sources.remove(_LIFELINE)
+                    self.stop("abandoned", min(self.grace, _GRACE_WITHOUT_SUPERVISOR))
+                *lines, unread = (unread + received).split(b"\n")
+                for line in lines:
+                    self.obey(**json.loads(line))
+        if not _LINUX:
+            _signal_tree(self.pid, signal.SIGKILL)
+        _tell(status=self.statuses[self.pid], cause=self.cause, error=os.read(self.failure, 4096).decode() or None)
+
+    def obey(self, lease: list[float] | None = None, go: bool = False, stop: float | None = None) -> None:
+        if lease is not None:
+            self.fence_term, self.fence_kill = lease
+        if stop is not None:
+            self.stop("asked", stop)
+        if go and not self.stopping and now() < self.fence_term:
+            self.released = True
+            with contextlib.suppress(BrokenPipeError):
+                os.write(self.gate, b"!")
+
+    def enforce(self) -> float:
+        """Sends the signals that are due, and returns how long to sleep."""
+        if self.statuses:
+            self.stop(None, self.grace)
+        if now() >= self.fence_term:
+            self.stop("fenced", self.grace)
+        kill_at = min(self.grace_ends, self.fence_kill)
+        if now() >= kill_at:
+            _signal_tree(self.pid, signal.SIGKILL)
+            return 0.02
+        # Never long, because select does not count the time for which the machine is suspended.
+        return max(0.0, min(1.0, (kill_at if self.stopping else self.fence_term) - now()))
+
+    def stop(self, cause: str | None, grace: float) -> None:
+        self.grace_ends = min(self.grace_ends, now() + (grace if self.released else 0))
+        if not self.stopping:
+            self.stopping = True
+            _reap(self.statuses, self.pid)
+            # A task that had already exited keeps its own outcome.
+            self.cause = None if self.statuses else cause
+            _signal_tree(self.pid, signal.SIGTERM, signal.SIGCONT)
+
+
+def _receive() -> bytes:
+    try:
+        return os.read(_LIFELINE, 65536)
+    except OSError:
+        return b""
+
+
+def _back_up(guard: int) -> None:
+    """Kills the tree if the guard is killed or frozen."""
+    if os.waitpid(guard, os.WUNTRACED)[1] == 0:
+        return
+    while _reap({}, None):
+        _signal_tree(guard, signal.SIGKILL)
+        time.sleep(0.01)
+    _tell(status=-signal.SIGKILL, cause="unguarded", error=None)
+
+
+def main() -> None:
+    for number in _IGNORED:
+        signal.signal(number, signal.SIG_IGN)
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    # The supervisor sends nothing more until it has the pid, so this reads no further than the task.
+    if not (task := sys.stdin.buffer.readline()):
+        return
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    if guard := os.fork():
+        _back_up(guard)
+    else:
+        os.setsid()
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        _Guard(**json.loads(task)).watch()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,57 @@
+"""Stopping on a signal without leaving a task running or its end unreported."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+from attemptlog.errors import Unavailable
+from attemptlog.tasks import cancel
+
+T = TypeVar("T")
+_REPORT_SECONDS = 15
+_HURRIED_REPORT_SECONDS = 3
+
+
+class Shutdown:
+    """The first request stops tasks with their grace period. The second kills them."""
+
+    def __init__(self) -> None:
+        self.asked = asyncio.Event()
+        self.hurried = asyncio.Event()
+
+    def ask(self) -> None:
+        (self.hurried if self.asked.is_set() else self.asked).set()
+
+    async def on_signals(self, work: Coroutine[Any, Any, T], grace: float) -> T:
+        """Runs `work`, which is to end once we are asked. It is cancelled if the service keeps it waiting."""
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            # nohup means what it says.
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, self.ask)
+        working = asyncio.create_task(work)
+        await until(working, self.asked)
+        await until(working, self.hurried, grace + _REPORT_SECONDS - _HURRIED_REPORT_SECONDS)
+        await asyncio.wait([working], timeout=_HURRIED_REPORT_SECONDS)
+        if not working.done():
+            await cancel([working])
+            raise Unavailable("stopped without an answer from the service, which will time out what was running")
+        return working.result()
+
+    async def interrupting(self, work: Coroutine[Any, Any, T]) -> T | None:
+        """The result, or None if we are asked to stop first."""
+        working = asyncio.create_task(work)
+        try:
+            await until(working, self.asked)
+            return working.result() if working.done() else None
+        finally:
+            await cancel([working])
+
+
+async def until(work: "asyncio.Future[Any]", event: asyncio.Event, timeout: float | None = None) -> None:
+    """Waits for whichever comes first."""
+    waiting = asyncio.create_task(event.wait())
+    try:
+        await asyncio.wait([work, waiting], timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        waiting.cancel()
