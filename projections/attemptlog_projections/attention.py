@@ -1,0 +1,61 @@
+"""The tasks that an operator should look at. Each query reads one small index."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Column, Select, Table, func, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from attemptlog_events.task import Task
+from attemptlog_projections.rows import task_of
+from attemptlog_projections.tables import MANY_TRIES, PRESUMED, TABLES, TASK_COLUMNS
+
+_LIVE, _HISTORY = TABLES.live, TABLES.history
+_RETRIES_IN_A_LOOP = 3
+_CANDIDATES = 1000
+
+
+@dataclass(frozen=True)
+class Concern:
+    task: Task
+    try_number: int
+    hostname: str | None
+    since: datetime
+
+
+async def long_restarts(connection: AsyncConnection, before: datetime, limit: int) -> list[Concern]:
+    """Cleared before that time and not yet stopped, the longest wait first."""
+    query = _concerns(_LIVE, _LIVE.c.state_since).where(_LIVE.c.state == "restarting", _LIVE.c.state_since < before)
+    return await _read(connection, query.order_by(_LIVE.c.state_since).limit(limit))
+
+
+async def retry_loops(connection: AsyncConnection, limit: int) -> list[Concern]:
+    """Unfinished tasks whose last three tries were all retried, the most tries first."""
+    candidates = _concerns(_LIVE, _LIVE.c.state_since).where(MANY_TRIES).order_by(_LIVE.c.try_number.desc())
+    live = candidates.limit(_CANDIDATES).subquery()
+    retried = select(func.count()).where(
+        *(_HISTORY.c[name] == live.c[name] for name in TASK_COLUMNS),
+        _HISTORY.c.try_number >= live.c.try_number - _RETRIES_IN_A_LOOP,
+        _HISTORY.c.archive_reason.in_(("retry", "orphan")),
+    )
+    query = select(live).where(retried.scalar_subquery() >= _RETRIES_IN_A_LOOP)
+    return await _read(connection, query.order_by(live.c.try_number.desc()).limit(limit))
+
+
+async def presumed_stops(connection: AsyncConnection, since: datetime, limit: int) -> list[Concern]:
+    """Attempts, live or archived, whose process nothing proves to have stopped, the latest first."""
+    found = []
+    for table, at in ((_LIVE, _LIVE.c.state_since), (_HISTORY, _HISTORY.c.archived_at)):
+        query = _concerns(table, at).where(PRESUMED, at >= since).order_by(at.desc()).limit(limit)
+        found += await _read(connection, query)
+    return sorted(found, key=lambda concern: concern.since, reverse=True)[:limit]
+
+
+def _concerns(table: Table, since: Column[Any]) -> Select[Any]:
+    return select(*table.c[(*TASK_COLUMNS, "try_number", "hostname")], since.label("since"))
+
+
+async def _read(connection: AsyncConnection, query: Select[Any]) -> list[Concern]:
+    rows = (await connection.execute(query)).mappings()
+    return [Concern(task_of(row), row["try_number"], row["hostname"], row["since"]) for row in rows]

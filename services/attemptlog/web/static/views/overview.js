@@ -1,0 +1,94 @@
+// The overview: what needs attention, counts by state, throughput and lag.
+
+import { get } from "../lib/api.js";
+import { h } from "../lib/dom.js";
+import { ago, counted, elapsed, number } from "../lib/format.js";
+import { card, empty, taskLabel } from "../lib/parts.js";
+import { link, taskKey } from "../lib/routes.js";
+import { TONES, stateName, tone } from "../lib/states.js";
+import { partitions, partitionWatch, throughput } from "./pipeline.js";
+
+const MOST_CONCERNS = 50;
+const ALWAYS_COUNTED = ["queued", "running", "restarting", "up_for_retry", "success", "failed"];
+const CONCERNS = [
+  {
+    name: "long_restarts",
+    title: "Long in restarting",
+    tone: "pink",
+    rule: "Cleared over a minute ago, and the worker has not stopped",
+    detail: (it) => [`try ${it.try_number} on `, h("bdi", it.hostname), ", for ", elapsed(it.since)],
+  },
+  {
+    name: "retry_loops",
+    title: "Retry loops",
+    tone: "amber",
+    rule: "Unfinished, and retried three times or more in a row",
+    detail: (it) => `now at try ${it.try_number}`,
+  },
+  {
+    name: "presumed_stops",
+    title: "Presumed stops",
+    tone: "red",
+    rule: "Given up on in the last day; the process may still be alive",
+    detail: (it) => [`try ${it.try_number} on `, h("bdi", it.hostname), ", ", ago(it.since)],
+    linksToTry: true,
+  },
+];
+
+export function overview(app) {
+  const watch = partitionWatch(app.redraw);
+  let data = null;
+  return {
+    every: 2000,
+    title: () => "Overview",
+    async load(params, signal) {
+      watch.refresh();
+      data = await get("ui/overview", {}, signal);
+    },
+    // Lag comes from Kafka, so it is worth showing while the database is down.
+    drawWithoutData: () => watch.status && partitions(watch),
+    draw: () => [
+      h("h1", "Overview"),
+      counts(data.counts),
+      h("div.concerns", CONCERNS.map((kind) => concerns(kind, data[kind.name]))),
+      h("div.pipeline", throughput(data), partitions(watch)),
+    ],
+  };
+}
+
+function counts(byState) {
+  const total = Object.values(byState).reduce((sum, count) => sum + count, 0);
+  if (!total) return h("section.card", noTasksYet());
+  const states = Object.keys(TONES).filter((state) => byState[state] || ALWAYS_COUNTED.includes(state));
+  const tile = (state) =>
+    h(
+      "a.tile",
+      { key: state, href: link("tasks", { state }), class: byState[state] ? tone(state) : "grey zero" },
+      h("span.dotted", stateName(state)),
+      h("strong", number(byState[state] ?? 0)),
+    );
+  const all = h("a", { href: link("tasks") }, counted(total, "task"));
+  return card("Tasks by state", all, h("div.tiles", states.map(tile)));
+}
+
+export function noTasksYet() {
+  const example = h("code", "attemptlog run demo/first/hello -- echo hello");
+  return empty("No tasks yet", "A task appears here as soon as it is registered. To try one:", example);
+}
+
+function concerns(kind, found) {
+  const item = (it) =>
+    h(
+      "li",
+      { key: `${taskKey(it.task)}${it.try_number}` },
+      taskLabel(it.task, kind.linksToTry ? it.try_number : null),
+      h("p.muted", kind.detail(it)),
+    );
+  const count = found.length > MOST_CONCERNS ? `${MOST_CONCERNS}+` : found.length;
+  return card(
+    kind.title,
+    h("span.badge", { class: found.length ? kind.tone : "green" }, count || "none"),
+    h("p.rule", kind.rule),
+    found.length > 0 && h("ul.concern-list", found.slice(0, MOST_CONCERNS).map(item)),
+  );
+}
