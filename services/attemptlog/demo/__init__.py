@@ -1,0 +1,1 @@
+"""`attemptlog demo`: two real jobs on a throwaway stack."""
