@@ -11,14 +11,37 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from pydantic_core import from_json
+import msgspec
+from pydantic_core import from_json, to_json
 
 from attemptlog.errors import BadInput
+from attemptlog_events.records import Decision
+from attemptlog_events.state import ArchivedAttempt, TaskState
+from attemptlog_events.task import Task
 
 _SPACE = re.compile(r"[\s\ufeff]*")
 _SEPARATOR = re.compile(r"[\s\ufeff]*,?[\s\ufeff]*")
 _BLANK = " \t\r\n\ufeff\xa0\x1a"
 _parser = json.JSONDecoder()
+ENVELOPE = "log"
+
+
+class Envelope(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What an export adds to a line, under the name `log`."""
+
+    # Where the command was first published.
+    partition: int | None = None
+    offset: int | None = None
+    forwarded: bool = False
+    # The line is there only so that later ones can be decided.
+    context: bool = False
+    # The record, if it is no command or would not survive being written out as one.
+    raw: bytes | None = None
+    # The decision, if rules that this release no longer has made it.
+    recorded: Decision | None = None
+    # In place of a command: what expired records left behind.
+    state: TaskState | None = None
+    archived: tuple[Task, ArchivedAttempt] | None = None
 
 
 class Entry(NamedTuple):
@@ -27,14 +50,45 @@ class Entry(NamedTuple):
     line: int
     text: str
     document: Any
+    envelope: Envelope | None = None
 
 
 def source_name(path: Path) -> str:
     return "standard input" if str(path) == "-" else str(path)
 
 
-def read_entries(path: Path) -> Iterator[Entry]:
+def omits_task(document: Any) -> bool:
+    """Whether a command leaves its task to be found from its `attempt_id`."""
+    return isinstance(document, dict) and document.get("task") is None and document.get("attempt_id") is not None
+
+
+def read_entries(path: Path, *, only_commands: bool = True) -> Iterator[Entry]:
     """`-` is standard input. JSON Lines is streamed; other layouts are read whole. Raises BadInput, naming the line."""
+    for entry in _read_values(path):
+        if isinstance(entry.document, dict) and isinstance(entry.document.get(ENVELOPE), dict):
+            entry = _unwrap(source_name(path), entry)
+            log = entry.envelope
+            if only_commands and log is not None and (log.raw is not None or log.state or log.archived):
+                held = "a snapshot's state" if log.raw is None else "the raw bytes of a record"
+                raise BadInput(f"{source_name(path)}, line {entry.line}: holds {held}, which only `replay` reads")
+        yield entry
+
+
+def _unwrap(name: str, entry: Entry) -> Entry:
+    """The text loses `at` too: the record may have been too near the size limit to have room for it."""
+    document = dict(entry.document)
+    wrapping = document.pop(ENVELOPE)
+    if wrapping.keys().isdisjoint(Envelope.__struct_fields__):
+        return entry
+    try:
+        envelope = msgspec.json.decode(to_json(wrapping), type=Envelope)
+        text = to_json({field: value for field, value in document.items() if field != "at"}).decode()
+    except ValueError as error:
+        raise BadInput(f"{name}, line {entry.line}: {ENVELOPE}: not as `export` writes it ({error})") from None
+    return Entry(entry.line, text, document, envelope)
+
+
+def _read_values(path: Path) -> Iterator[Entry]:
     name = source_name(path)
     try:
         with open_text(path) as file:

@@ -1,13 +1,14 @@
 """A whole audit."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
 
 from attemptlog.audit.forwarding import check_forwarding
 from attemptlog.audit.heads import Head
 from attemptlog.audit.partition import Job, audit_partition
+from attemptlog.audit.progress import Stage, silently
 from attemptlog.audit.report import Check, Report
 from attemptlog.audit.table_copy import copy_tables
 from attemptlog.audit.workers import audit_in_workers
@@ -20,15 +21,10 @@ from attemptlog_events.chain import Checkpoint
 # Below this, starting processes takes longer than they save.
 RECORDS_WORTH_WORKERS = 50_000
 
-# Begins a stage, given its name and its size if known. The result is told how much more has been done.
-Stage = Callable[[str, int | None], Callable[[int], None]]
 
-
-def _silent(name: str, total: int | None) -> Callable[[int], None]:
-    return lambda done: None
-
-
-async def audit(settings: Settings, folder: Path, earlier_heads: Sequence[Head] = (), stage: Stage = _silent) -> Report:
+async def audit(
+    settings: Settings, folder: Path, earlier_heads: Sequence[Head] = (), stage: Stage = silently
+) -> Report:
     """Works in `folder`, which must be empty, and leaves there what `stops.presumed_stops` reads."""
     async with open_log(settings) as log:
         partitions = range(log.partitions)

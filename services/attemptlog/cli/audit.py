@@ -1,5 +1,9 @@
 """The commands for auditors. Both read the log directly, so they work while the services are down."""
 
+import sys
+from dataclasses import asdict
+from datetime import datetime
+from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -7,16 +11,27 @@ from typing import Annotated
 import typer
 
 from attemptlog.cli.app import command
-from attemptlog.cli.output import Format, Output
+from attemptlog.cli.options import DagFilter, IndexFilter, RunFilter, TaskFilter, parse_task
+from attemptlog.cli.output import Format, Output, note
+from attemptlog.errors import BadInput
 from attemptlog.settings import Settings
+from attemptlog_events.times import parse_time
 
 SinceHead = Annotated[
     list[str] | None,
     typer.Option(
         metavar="HEAD|FILE",
-        help="A head that an earlier audit printed, or its saved report. The chain must still hold it. May be repeated.",
+        help="A head from an earlier audit, or its saved report. The chain must still hold it. May be repeated.",
     ),
 ]
+OneTask = Annotated[str | None, typer.Argument(metavar="[TASK]", help="dag_id/run_id/task_id", show_default=False)]
+Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this log time on.", rich_help_panel="Filters")]
+Until = Annotated[str | None, typer.Option(metavar="TIME", help="Before this log time.", rich_help_panel="Filters")]
+
+
+class Layout(StrEnum):
+    jsonl = "jsonl"
+    json = "json"
 
 
 @command()
@@ -32,3 +47,46 @@ async def audit(settings: Settings, since_head: SinceHead = None, output: Output
         printing.print_report(report, presumed_stops(Path(folder), len(report.partitions)), output)
     if not report.ok:
         raise typer.Exit(1)
+
+
+@command()
+async def export(
+    settings: Settings,
+    task: OneTask = None,
+    dag_id: DagFilter = None,
+    run_id: RunFilter = None,
+    task_id: TaskFilter = None,
+    map_index: IndexFilter = None,
+    since: Since = None,
+    until: Until = None,
+    output: Annotated[Layout, typer.Option("--output", "-o", help="The format of the output.")] = Layout.jsonl,
+) -> None:
+    """Print the decided commands with their log times, as a file that `replay` decides the same way."""
+    from attemptlog.audit.printing import progress
+    from attemptlog.export import Selection, export_lines
+
+    ids = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": map_index}
+    if task is not None:
+        if dag_id or run_id or task_id:
+            raise BadInput("give either TASK or the filters --dag-id, --run-id and --task-id")
+        ids = asdict(parse_task(task, map_index))
+    given = {name: value for name, value in ids.items() if value is not None}
+    selection = Selection(given, _time("--since", since), _time("--until", until))
+    if selection.since and selection.until and selection.since >= selection.until:
+        raise BadInput("--since must be before --until")
+    opening, between, closing = (b"[", b",\n", b"]\n") if output is Layout.json else (b"", b"\n", b"\n")
+    write, empty = sys.stdout.buffer.write, True
+    async for line in export_lines(settings, selection, note, progress):
+        write((opening if empty else between) + line)
+        empty = False
+    if empty:
+        note("no decided command matches")
+    write(closing if not empty else opening and opening + closing)
+    sys.stdout.flush()
+
+
+def _time(flag: str, text: str | None) -> datetime | None:
+    try:
+        return None if text is None else parse_time(text)
+    except ValueError as error:
+        raise BadInput(f"{flag}: {error}") from None

@@ -52,7 +52,7 @@ def replay(settings: Settings, file: File, output: Output = Format.table) -> Non
     from attemptlog.replay import replay
 
     def decisions() -> Iterator[Decision]:
-        for line, decision in replay(file):
+        for line, decision in replay(file, note):
             if decision.reason == "invalid":
                 note(f"{source_name(file)}, line {line}: {decision.message}")
             yield decision
