@@ -2,9 +2,11 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 
-from prometheus_client import Counter, Histogram
+from prometheus_client import REGISTRY, Counter, Histogram, Metric, generate_latest
 
 from attemptlog.log.interface import Record
 from attemptlog.writer.sequencer import Step
@@ -17,6 +19,10 @@ DECISION_LATENCY = Histogram(
     buckets=(0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60),
 )
 
+Source = Callable[[], Awaitable[list[Metric]]]
+# The registry takes only collectors that do not wait.
+_sources: list[Source] = []
+
 
 def count_decided(steps: Sequence[Step], commands: Sequence[Record]) -> None:
     tally = Tally((record.outcome, record.reason) for record, _, _ in steps if type(record) is Decision)
@@ -24,3 +30,26 @@ def count_decided(steps: Sequence[Step], commands: Sequence[Record]) -> None:
         DECISIONS.labels(outcome, reason or "").inc(count)
     if steps:
         DECISION_LATENCY.observe(max(0.0, time.time() - commands[0].timestamp / 1000))
+
+
+@contextmanager
+def also_exporting(source: Source) -> Iterator[None]:
+    _sources.append(source)
+    try:
+        yield
+    finally:
+        _sources.remove(source)
+
+
+async def exposition() -> bytes:
+    """Every metric of this process, in Prometheus's text format."""
+    read_now = [metric for source in _sources for metric in await source()]
+    return generate_latest(_Collected([*REGISTRY.collect(), *read_now]))
+
+
+@dataclass
+class _Collected:
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics

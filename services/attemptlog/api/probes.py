@@ -2,12 +2,16 @@
 
 from collections.abc import Awaitable, Callable
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from attemptlog.metrics import exposition
+
+Problems = Callable[[], Awaitable[list[str]]]
 
 
-def probe_routes(problems: Callable[[], Awaitable[list[str]]]) -> APIRouter:
+def probe_routes(problems: Problems) -> APIRouter:
     router = APIRouter(tags=["probes"])
 
     @router.get("/healthz")
@@ -21,6 +25,19 @@ def probe_routes(problems: Callable[[], Awaitable[list[str]]]) -> APIRouter:
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:
-        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+        return Response(await exposition(), media_type=CONTENT_TYPE_LATEST)
 
     return router
+
+
+def probes_app(problems: Problems, *, starting: bool = False) -> FastAPI:
+    """Only the probes. While `starting`, other paths are 503: to a worker, 404 would mean that its attempt is gone."""
+    app = FastAPI(openapi_url=None)
+    app.include_router(probe_routes(problems))
+
+    async def not_yet(request: Request, error: Exception) -> Response:
+        return JSONResponse({"detail": "the service is starting; see /readyz"}, 503)
+
+    if starting:
+        app.add_exception_handler(404, not_yet)
+    return app

@@ -9,8 +9,9 @@ from typing import Any
 
 from aiokafka import errors
 from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.conn import collect_hosts, create_conn
 
-from attemptlog.errors import AttemptlogError, BadInput, NotAllowed, Unavailable
+from attemptlog.errors import AttemptlogError, BadInput, Misconfigured, NotAllowed, Unavailable
 from attemptlog.settings import Settings
 
 REQUEST_SECONDS = 10
@@ -72,12 +73,41 @@ def kafka_errors(doing: str) -> Iterator[None]:
         raise translate(error, doing) from error
 
 
+async def start_client(client: Any, settings: Settings) -> None:
+    """aiokafka says only that it could not bootstrap, so a wrong password would look like an outage."""
+    try:
+        await client.start()
+    except errors.KafkaConnectionError as error:
+        raise await _why_unreachable(settings) from error
+
+
+async def _why_unreachable(settings: Settings) -> AttemptlogError:
+    options = connection_options(settings)
+    causes = []
+    for host, port, _ in collect_hosts(options.pop("bootstrap_servers"), randomize=False):
+        try:
+            (await create_conn(host, port, **options)).close()
+        except ssl.SSLCertVerificationError as error:
+            hint = "see ATTEMPTLOG_KAFKA_CA_FILE"
+            return Misconfigured(f"the certificate of Kafka at {host}:{port} is not trusted ({hint}): {error}")
+        except _REFUSALS as error:
+            return translate(error, f"the login of {settings.kafka_username} at {host}:{port}")
+        except (errors.KafkaError, ConnectionResetError, ssl.SSLError) as error:
+            hint = f"if it is up, check that it expects {settings.kafka_security_protocol}, and any client certificate"
+            causes.append(f"{host}:{port} hung up ({str(error) or type(error).__name__}); {hint}")
+        except OSError as error:
+            causes.append(f"{host}:{port}: {str(error) or type(error).__name__}")
+        else:
+            causes.append(f"{host}:{port} connects but sends no metadata")
+    return Unavailable(f"Kafka did not answer at {'; '.join(causes)}")
+
+
 @asynccontextmanager
 async def admin_client(settings: Settings, doing: str) -> AsyncIterator[AIOKafkaAdminClient]:
     admin = AIOKafkaAdminClient(**connection_options(settings))
     try:
         with kafka_errors(doing):
-            await admin.start()
+            await start_client(admin, settings)
             yield admin
     finally:
         await admin.close()

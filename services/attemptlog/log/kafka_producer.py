@@ -63,7 +63,7 @@ class BatchProducer:
                     compression_type=None if compression == "none" else compression,
                 )
                 try:
-                    with kafka_errors(f"at {self._settings.kafka_bootstrap_servers}"):
+                    with kafka_errors(f"a producer at {self._settings.kafka_bootstrap_servers}"):
                         await producer.start()
                 except BaseException:
                     await _stop(producer)

@@ -10,7 +10,14 @@ from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from attemptlog.errors import Misconfigured
 from attemptlog.log.interface import STREAMS
-from attemptlog.log.kafka_connection import REQUEST_SECONDS, admin_client, connection_options, kafka_errors, topic_name
+from attemptlog.log.kafka_connection import (
+    REQUEST_SECONDS,
+    admin_client,
+    connection_options,
+    kafka_errors,
+    start_client,
+    topic_name,
+)
 from attemptlog.log.layout import Layout
 from attemptlog.settings import Settings
 
@@ -42,7 +49,10 @@ async def create_topics(settings: Settings) -> None:
 async def read_layout(settings: Settings, *, verify: bool) -> Layout:
     layout = await _first_layout(settings)
     if layout is None:
-        raise Misconfigured(f"Kafka has no topic {topic_name(settings, 'layout')} yet; run `attemptlog init`")
+        name = topic_name(settings, "layout")
+        # Kafka hides a topic from a user who has no right to it.
+        hint = "" if settings.kafka_security_protocol == "PLAINTEXT" else ", or let this user read it"
+        raise Misconfigured(f"Kafka has no topic {name} yet; run `attemptlog init`{hint}")
     if verify:
         async with admin_client(settings, "the check of the topics") as admin:
             await _verify(admin, settings, layout.partitions)
@@ -79,7 +89,7 @@ async def _first_layout(settings: Settings) -> Layout | None:
     consumer = AIOKafkaConsumer(**connection_options(settings), auto_offset_reset="earliest", fetch_max_wait_ms=10)
     try:
         with kafka_errors(f"at {settings.kafka_bootstrap_servers}"):
-            await consumer.start()
+            await start_client(consumer, settings)
             if source.topic not in await consumer.topics():
                 return None
             consumer.assign([source])

@@ -2,10 +2,20 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import structlog
+from structlog.stdlib import ProcessorFormatter
 
+from attemptlog.errors import AttemptlogError
+from attemptlog.runtime.redaction import Redactor
 from attemptlog.settings import Settings
+from attemptlog_events.chain import ChainBroken
+
+_JSON_HANDLER = "attemptlog-json"
+# Below warnings these are noise, and some print requests with their credentials.
+_QUIET = ("aiobotocore", "aiosqlite", "alembic", "botocore", "filelock", "httpcore", "httpx", "s3fs", "uvicorn")
 
 
 def configure_logging(settings: Settings, *, service: bool) -> None:
@@ -18,15 +28,33 @@ def configure_logging(settings: Settings, *, service: bool) -> None:
         structlog.processors.format_exc_info,
     ]
     structlog.configure(
-        [structlog.stdlib.filter_by_level, *shared, structlog.stdlib.ProcessorFormatter.wrap_for_formatter],
+        [structlog.stdlib.filter_by_level, *shared, ProcessorFormatter.wrap_for_formatter],
         logger_factory=structlog.stdlib.LoggerFactory(),
     )
     renderer = structlog.processors.JSONRenderer() if as_json else structlog.dev.ConsoleRenderer(colors=False)
+    last: list[structlog.typing.Processor] = [ProcessorFormatter.remove_processors_meta, Redactor(settings), renderer]
     handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(structlog.stdlib.ProcessorFormatter(processor=renderer, foreign_pre_chain=shared))
+    handler.setFormatter(ProcessorFormatter(processors=last, foreign_pre_chain=shared))
+    if as_json:
+        handler.name = _JSON_HANDLER
     chosen = service or "log_level" in settings.model_fields_set
     logging.basicConfig(handlers=[handler], level=settings.log_level.upper() if chosen else "WARNING", force=True)
-    for library in ("alembic", "httpx", "httpcore", "uvicorn", "aiosqlite", "filelock"):
+    logging.captureWarnings(as_json)
+    for library in _QUIET:
         logging.getLogger(library).setLevel(logging.WARNING)
     # aiokafka logs every retry as an error. What it cannot ride out reaches us as an exception.
     logging.getLogger("aiokafka").setLevel(logging.INFO if settings.log_level == "debug" else logging.CRITICAL)
+
+
+@contextmanager
+def fatal_error_logged() -> Iterator[None]:
+    """Where logs are JSON, so is the error that ends the process, or whoever collects them would miss it."""
+    try:
+        yield
+    except Exception as error:
+        if not any(handler.name == _JSON_HANDLER for handler in logging.getLogger().handlers):
+            raise
+        status = getattr(error, "exit_status", 1)
+        is_bug = not isinstance(error, AttemptlogError | ChainBroken)
+        structlog.get_logger().critical("stopping", error=str(error), exit_status=status, exc_info=is_bug)
+        raise SystemExit(status) from None

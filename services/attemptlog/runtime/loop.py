@@ -8,6 +8,8 @@ from typing import Any, TypeVar
 
 import uvloop
 
+from attemptlog.runtime.logging import fatal_error_logged
+
 T = TypeVar("T")
 
 
@@ -35,4 +37,5 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
 
     # Batches make many short-lived objects and few cycles, so the default threshold collects far too often.
     gc.set_threshold(50_000, 20, 20)
-    run(guarded())
+    with fatal_error_logged():
+        run(guarded())

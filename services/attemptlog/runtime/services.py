@@ -6,18 +6,29 @@ from collections.abc import AsyncIterator, Collection, Coroutine
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any, Literal, Protocol, get_args
 
-from fastapi import FastAPI
+import structlog
+from sqlalchemy.ext.asyncio import AsyncEngine
 from starlette.types import ASGIApp
 
-from attemptlog.api.probes import probe_routes
-from attemptlog.database import create_tables, open_database
+from attemptlog import metrics
+from attemptlog.api.probes import probes_app
+from attemptlog.database import create_tables, open_database, verify_tables
+from attemptlog.errors import Unavailable
+from attemptlog.gateway import Gateway
 from attemptlog.log import create_log, open_log
+from attemptlog.log.interface import Log
+from attemptlog.runtime.gauges import Gauges
 from attemptlog.runtime.http import HttpServer
+from attemptlog.runtime.log_watch import LogWatch
+from attemptlog.runtime.waiting import wait_for_log
 from attemptlog.settings import Settings
 from attemptlog.tasks import cancel, task_group
+from attemptlog.tokens import Tokens
 
 Role = Literal["writer", "projector", "api", "scheduler"]
 ALL_ROLES: tuple[Role, ...] = get_args(Role)
+
+logger = structlog.get_logger()
 
 
 class Service(Protocol):
@@ -29,15 +40,25 @@ class Service(Protocol):
 
 
 class Process:
-    def __init__(self) -> None:
-        self.services: dict[Role, Service] = {}
+    def __init__(self, stack: AsyncExitStack, group: asyncio.TaskGroup) -> None:
+        self.services: dict[str, Service] = {}
+        self._stack = stack
+        self._group = group
 
     async def problems(self) -> list[str]:
-        return [f"{role}: {problem}" for role, service in self.services.items() if (problem := service.problem())]
+        return [f"{name}: {problem}" for name, service in self.services.items() if (problem := service.problem())]
 
     async def ready(self) -> None:
         while await self.problems():
             await asyncio.sleep(0.02)
+
+    def start(self, work: Coroutine[Any, Any, None]) -> None:
+        # They stop in the opposite order, so requests in flight still find a writer.
+        self._stack.push_async_callback(cancel, [self._group.create_task(work)])
+
+    def start_service(self, name: str, service: Service) -> None:
+        self.services[name] = service
+        self.start(service.run())
 
 
 async def initialise(settings: Settings) -> None:
@@ -51,48 +72,64 @@ async def running(
     settings: Settings, roles: Collection[Role], listener: socket.socket | None
 ) -> AsyncIterator[Process]:
     """The services run for as long as the block does. If one fails, the block is cancelled and the error raised."""
-    process = Process()
     async with AsyncExitStack() as stack:
-        log = await stack.enter_async_context(open_log(settings, verify=True))
-        if set(roles) != {"writer"}:
-            engine = await stack.enter_async_context(open_database(settings))
-        group = await stack.enter_async_context(task_group())
-
-        def start(work: Coroutine[Any, Any, None]) -> None:
-            # They stop in the opposite order, so requests in flight still find a writer.
-            stack.push_async_callback(cancel, [group.create_task(work)])
-
-        def start_service(role: Role, service: Service) -> None:
-            process.services[role] = service
-            start(service.run())
-
-        if "writer" in roles:
-            from attemptlog.writer.service import WriterService
-
-            start_service("writer", WriterService(log, settings))
-        if "projector" in roles:
-            from attemptlog.projector.service import ProjectorService
-
-            start_service("projector", ProjectorService(log, engine))
+        # A bad setting is reported before any wait for Kafka.
+        tokens = Tokens.from_settings(settings) if "api" in roles else None
+        engine = None if set(roles) == {"writer"} else await stack.enter_async_context(open_database(settings))
+        log = gateway = None
+        if set(roles) != {"scheduler"}:
+            log, gateway = await wait_for_log(lambda: _open_log(stack, settings, "api" in roles), listener)
+        if engine is not None:
+            await _check_tables(engine)
+        process = Process(stack, await stack.enter_async_context(task_group()))
+        if log is not None:
+            _start_consumers(process, settings, roles, log, engine)
+            process.start_service("log", LogWatch(log, gateway))
+        if log is not None and engine is not None:
+            stack.enter_context(metrics.also_exporting(Gauges(log, engine, gateway).collect))
         app: ASGIApp
-        if "api" in roles:
+        if log is not None and engine is not None and gateway is not None and tokens is not None:
             from attemptlog.api.app import create_app
             from attemptlog.api.context import ApiContext
-            from attemptlog.gateway import Gateway
-            from attemptlog.tokens import Tokens
 
-            tokens = Tokens.from_settings(settings)
-            gateway = await Gateway.open(log, settings.decision_timeout, settings.max_pending_commands)
-            start(gateway.run())
+            process.start(gateway.run())
             app = create_app(ApiContext(settings, log, gateway, engine, tokens, process.problems))
         else:
-            app = probes = FastAPI(openapi_url=None)
-            probes.include_router(probe_routes(process.problems))
+            app = probes_app(process.problems)
         if listener is not None:
-            start(HttpServer(app, listener).run_until_cancelled())
-        if "scheduler" in roles:
+            process.start(HttpServer(app, listener).run_until_cancelled())
+        if "scheduler" in roles and engine is not None:
             from attemptlog.scheduler.service import SchedulerService
 
             own_api = listener.getsockname()[:2] if listener is not None and "api" in roles else None
-            start_service("scheduler", SchedulerService(settings, engine, own_api))
+            process.start_service("scheduler", SchedulerService(settings, engine, own_api))
         yield process
+
+
+async def _open_log(stack: AsyncExitStack, settings: Settings, for_api: bool) -> tuple[Log, Gateway | None]:
+    async with AsyncExitStack() as attempt:
+        log = await attempt.enter_async_context(open_log(settings, verify=True))
+        gateway = await Gateway.open(log, settings.decision_timeout, settings.max_pending_commands) if for_api else None
+        stack.push_async_exit(attempt.pop_all())
+    return log, gateway
+
+
+async def _check_tables(engine: AsyncEngine) -> None:
+    """Wrong credentials or absent tables stop the start. An outage does not: commands need no database."""
+    try:
+        await verify_tables(engine)
+    except Unavailable as error:
+        logger.warning("starting without the database; what needs it will wait", error=str(error))
+
+
+def _start_consumers(
+    process: Process, settings: Settings, roles: Collection[Role], log: Log, engine: AsyncEngine | None
+) -> None:
+    if "writer" in roles:
+        from attemptlog.writer.service import WriterService
+
+        process.start_service("writer", WriterService(log, settings))
+    if "projector" in roles and engine is not None:
+        from attemptlog.projector.service import ProjectorService
+
+        process.start_service("projector", ProjectorService(log, engine))

@@ -1,0 +1,69 @@
+groups:
+  - name: attemptlog
+    rules:
+      - alert: AttemptlogNotScraped
+        expr: absent(attemptlog_log_up)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No API or projector is being scraped, so the other alerts cannot fire.
+
+      - alert: AttemptlogLogUnreachable
+        expr: attemptlog_log_up == 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read the log. Check Kafka."
+
+      - alert: AttemptlogDatabaseUnreachable
+        expr: attemptlog_database_up == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot read the tables. Commands are decided, but nothing is scheduled."
+
+      - alert: AttemptlogWritersStopped
+        expr: max(attemptlog_writer_lag) > 0 unless sum(rate(attemptlog_decisions_total[2m])) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: Commands are waiting and no writer decides any.
+
+      - alert: AttemptlogWriterBehind
+        expr: max by (partition) (attemptlog_writer_lag) > 500
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Partition {{ $labels.partition }} has {{ $value }} undecided commands. Run `attemptlog status`."
+
+      - alert: AttemptlogProjectorBehind
+        # A few decisions are always on their way, but a small lag that never falls means that nothing is projected.
+        expr: >-
+          max by (partition) (attemptlog_projector_lag) > 5000
+          or max by (partition) (attemptlog_projector_lag > 0 and resets(attemptlog_projector_lag[5m]) == 0)
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The tables are {{ $value }} decisions behind in partition {{ $labels.partition }}."
+
+      - alert: AttemptlogSlowDecisions
+        expr: histogram_quantile(0.99, sum by (le) (rate(attemptlog_decision_latency_seconds_bucket[5m]))) > 2.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Decisions take so long that workers' requests are close to timing out.
+
+      - alert: AttemptlogMalformedCommands
+        expr: sum(rate(attemptlog_decisions_total{reason=~"invalid|id_conflict"}[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: A publisher keeps sending malformed commands or reusing command ids.
+
+      - alert: AttemptlogTaskStuckRestarting
+        # Twice the default heartbeat timeout.
+        expr: max(attemptlog_restarting_longest_seconds) > 600
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: A cleared task's worker does not stop. Run `attemptlog list --state restarting`.

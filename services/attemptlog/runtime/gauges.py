@@ -1,0 +1,93 @@
+"""Gauges that are read from the log and the tables when scraped, so they show a dead writer and cost nothing idle."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from datetime import UTC, datetime
+
+from prometheus_client import Metric
+from prometheus_client.core import GaugeMetricFamily
+from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+from attemptlog.database import reading
+from attemptlog.errors import AttemptlogError
+from attemptlog.gateway import Gateway
+from attemptlog.log.decisions import Follower
+from attemptlog.log.interface import Log
+from attemptlog.status import read_status
+from attemptlog.tasks import cancel
+from attemptlog_projections.tables import TABLES
+
+# Within Prometheus's default scrape timeout of 10 s, and beyond the database's own 5 s.
+_PATIENCE_SECONDS = 7
+# /metrics needs no token, so asking often must not put load on Kafka or the database.
+_REUSE_SECONDS = 1
+
+
+class Gauges:
+    def __init__(self, log: Log, engine: AsyncEngine, gateway: Gateway | None) -> None:
+        self._log = log
+        self._engine = engine
+        self._gateway = gateway
+        self._reading = asyncio.Lock()
+        self._read_at = -float(_REUSE_SECONDS)
+        self._last: list[Metric] = []
+
+    async def collect(self) -> list[Metric]:
+        async with self._reading:
+            if time.monotonic() - self._read_at >= _REUSE_SECONDS:
+                lag, restarting = await asyncio.gather(_if_answered(self._lag), _if_answered(self._restarting))
+                self._last = [
+                    GaugeMetricFamily("attemptlog_log_up", "Whether the log answered", bool(lag)),
+                    GaugeMetricFamily("attemptlog_database_up", "Whether the database answered", bool(restarting)),
+                    *lag,
+                    *restarting,
+                ]
+                self._read_at = time.monotonic()
+        if self._gateway is None:
+            return self._last
+        pending = GaugeMetricFamily("attemptlog_pending_commands", "Awaiting a decision here", self._gateway.pending)
+        return [*self._last, pending]
+
+    async def _lag(self) -> list[Metric]:
+        if self._gateway is not None:
+            heads = await self._gateway.heads(range(self._log.partitions))
+        else:
+            heads = (await Follower.from_now(self._log)).heads
+        partitions = (await read_status(self._log, self._engine, heads, owners=False)).partitions
+        undecided = {it.partition: it.writer_lag for it in partitions}
+        unprojected = {it.partition: it.projector_lag for it in partitions if it.projector_lag is not None}
+        return [
+            _by_partition("attemptlog_writer_lag", "Commands that have no decision yet", undecided),
+            _by_partition("attemptlog_projector_lag", "Decisions that the tables do not show yet", unprojected),
+        ]
+
+    async def _restarting(self) -> list[Metric]:
+        live = TABLES.live.c
+        query = select(func.count(), func.min(live.state_since)).where(live.state == "restarting")
+        async with reading(self._engine) as connection:
+            count, since = (await connection.execute(query)).one()
+        seconds = 0 if since is None else max(0, (datetime.now(UTC) - since).total_seconds())
+        return [
+            GaugeMetricFamily("attemptlog_restarting_tasks", "Cleared tasks whose worker has not stopped yet", count),
+            GaugeMetricFamily("attemptlog_restarting_longest_seconds", "How long the oldest has waited", seconds),
+        ]
+
+
+def _by_partition(name: str, documentation: str, values: Mapping[int, int]) -> Metric:
+    gauge = GaugeMetricFamily(name, documentation, labels=["partition"])
+    for partition, value in values.items():
+        gauge.add_metric([str(partition)], value)
+    return gauge
+
+
+async def _if_answered(read: Callable[[], Awaitable[list[Metric]]]) -> list[Metric]:
+    """A value that cannot be read is left out. An old one would look healthy."""
+    task = asyncio.ensure_future(read())
+    try:
+        return await asyncio.wait_for(asyncio.shield(task), _PATIENCE_SECONDS)
+    except (AttemptlogError, TimeoutError):
+        return []
+    finally:
+        await cancel([task])
