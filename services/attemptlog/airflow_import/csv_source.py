@@ -17,14 +17,14 @@ _TITLE_LINES: Final = 20
 _LONGEST_CELL: Final = 2**30
 _REVISION_TABLE: Final = "alembic_version"
 # Every table that is read has one of these, so they tell the header from a title above it.
-_HEADINGS: Final = frozenset({"dag_id", "ti_id", "classpath", "dag_version_id"})
+_HEADINGS: Final = frozenset({"dag_id", "ti_id", "classpath", "node_id", "dag_version_id"})
 _MARKS: Final = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 _NOT_TEXT: Final = {
     b"PK\x03\x04": "a workbook or a zip file",
     b"\xd0\xcf\x11\xe0": "a workbook",
     b"\x1f\x8b": "gzipped",
 }
-_UNDECODED: Final = re.compile("[\udc80-\udcff\ufffd\0]")
+_UNDECODED: Final = re.compile("[\udc80-\udcff]")
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,9 @@ def _lines(path: Path) -> Iterator[Iterator[str]]:
 def _decoded(path: Path, file: TextIO) -> Iterator[str]:
     """Guessing a code page could rename a run, so other encodings are refused."""
     for number, line in enumerate(file, 1):
-        if "\0" in line or (not line.isascii() and _UNDECODED.search(line)):
+        if "\0" in line:
+            raise BadInput(f"{path}, line {number}: holds a NUL, so it is damaged or in UTF-16; save it in UTF-8")
+        if not line.isascii() and _UNDECODED.search(line):
             raise BadInput(f"{path}, line {number}: the encoding is not UTF-8; save the file as CSV in UTF-8")
         yield line
 

@@ -1,6 +1,8 @@
 """Copying what the import needs from the source into the workspace. Unreadable input ends here, before any send."""
 
 import json
+import re
+import unicodedata
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any, Final
@@ -67,10 +69,10 @@ async def load(source: Source, claimed_version: str | None, workspace: Workspace
     tables = [_LIVE] if "working_set" in columns else [_LIVE, _HISTORY]
     if await source.columns(tables[-1]) is None:
         raise BadInput(f"{source.name} has no {_HISTORY}; the conversion depends on it, so export it even if empty")
+    await _load_facts(reader, workspace, progress)
     for table in tables:
         await _load_attempts(reader, table, workspace, loaded, progress)
     await _load_policies(reader, workspace, progress)
-    await _load_facts(reader, workspace, progress)
     for table in sorted(reader.zoneless):
         loaded.warnings.append(f"{table} has times without a zone; they were read as UTC, in which Airflow keeps them")
     return loaded
@@ -90,6 +92,7 @@ async def _load_attempts(
         loaded.warnings.append(f"{table} has no column {', '.join(absent)}; taken as null")
     async for values in reader.read(table, required, usual | _IN_LATER_RELEASES):
         task = Task(values.pop("dag_id"), values.pop("run_id"), values.pop("task_id"), values.pop(index))
+        _check_spelling(workspace, table, task)
         live = values.pop("working_set", table == _LIVE and "working_set" not in columns)
         if "next_kwargs" in values:
             values["next_kwargs"] = json.dumps(values["next_kwargs"], sort_keys=True)
@@ -97,6 +100,22 @@ async def _load_attempts(
         loaded.live_rows += live
         loaded.history_rows += not live
         progress(f"read {loaded.live_rows + loaded.history_rows:,} rows of task instances")
+
+
+def _check_spelling(workspace: Workspace, table: str, task: Task) -> None:
+    """An editor that respells a run id in one file would part a task from its history."""
+    if workspace.recall("dag_run", (task.dag_id, task.run_id)) is None:
+        other = workspace.recall("run spelling", (task.dag_id, _loosely(task.run_id)))
+        if other is not None:
+            raise BadInput(
+                f"{table} spells a run {task.run_id!a} and dag_run spells it {other!a}; "
+                "an editor has changed its spaces or accents, so export again"
+            )
+
+
+def _loosely(run_id: str) -> str:
+    """Without the spaces, accents and other non-ASCII characters that a wrong encoding spoils."""
+    return "".join(re.findall("[!->@-~]+", unicodedata.normalize("NFC", run_id)))
 
 
 async def _load_policies(reader: TableReader, workspace: Workspace, progress: Progress) -> None:
@@ -116,10 +135,11 @@ async def _load_policies(reader: TableReader, workspace: Workspace, progress: Pr
 async def _load_facts(reader: TableReader, workspace: Workspace, progress: Progress) -> None:
     def keep(topic: str, key: tuple[Any, ...], value: object, rank: int = 0) -> None:
         workspace.remember(topic, key, value, rank)
-        progress(f"reading the table {topic}")
+        progress("reading runs, reschedules and triggers")
 
     async for row in reader.read("dag_run", _RUN | {"logical_date": cells.time}, {}):
         keep("dag_run", (row["dag_id"], row["run_id"]), [_text(row.get("logical_date"))])
+        keep("run spelling", (row["dag_id"], _loosely(row["run_id"])), row["run_id"])
     reschedule: dict[str, Reader] = {"id": needed_integer, "ti_id": cells.uuid, "reschedule_date": cells.time}
     async for row in reader.read("task_reschedule", reschedule, {}):
         keep("task_reschedule", (row.get("ti_id"),), _text(row.get("reschedule_date")), row["id"])
