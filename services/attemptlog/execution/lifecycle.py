@@ -46,7 +46,7 @@ async def report_state(caller: Caller, body: StateReport) -> None:
     if state != "server_terminated" or None not in (body.hostname, body.pid):
         command.update(hostname=body.hostname, pid=body.pid)
     if body.retry_reason:
-        command["error"] = body.retry_reason.replace("\0", "")[: limits.TEXT_CHARACTERS]
+        command["error"] = _storable(body.retry_reason)
     if state == "up_for_retry":
         command["retry_delay"] = _within_limits(body.retry_delay_seconds)
     elif state == "up_for_reschedule":
@@ -56,6 +56,10 @@ async def report_state(caller: Caller, body: StateReport) -> None:
         command["timeout"] = None if timeout is None else _within_limits(timeout.total_seconds())
         command["deferral"] = {name: value for name in _DEFERRAL_FIELDS if (value := getattr(body, name)) is not None}
     await caller.send({name: value for name, value in command.items() if value is not None})
+
+
+def _storable(text: str) -> str:
+    return text.replace("\0", "")[: limits.TEXT_CHARACTERS].encode(errors="replace").decode()
 
 
 def _within_limits(seconds: float | None) -> float | None:

@@ -1,9 +1,8 @@
 """Errors, in the shapes that Airflow's workers read."""
 
+import json
 from collections.abc import Iterable, Mapping
 from typing import Any
-
-import msgspec
 
 
 class Refusal(Exception):
@@ -15,7 +14,7 @@ class Refusal(Exception):
         self.detail = detail
 
     def to_json(self) -> bytes:
-        return msgspec.json.encode({"detail": self.detail})
+        return json.dumps({"detail": self.detail}, separators=(",", ":")).encode()
 
 
 def as_refusal(error: Exception) -> Refusal:

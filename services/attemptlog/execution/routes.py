@@ -5,7 +5,7 @@ from uuid import UUID
 
 from fastapi import Depends, FastAPI, Request
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import Response
+from fastapi.responses import JSONResponse, Response
 from starlette.exceptions import HTTPException
 
 from attemptlog.errors import AttemptlogError
@@ -31,8 +31,11 @@ async def _caller_in_path(attempt_id: UUID, caller: AnyAttempt) -> Caller:
 ThisAttempt = Annotated[Caller, Depends(_caller_in_path)]
 
 
-def json_response(content: bytes | str, status: int = 200) -> Response:
-    return Response(content, status, media_type="application/json")
+class EncodedJson(JSONResponse):
+    """JSON that is text already. Cadwyn would encode the body of a plain Response a second time."""
+
+    def render(self, content: bytes | str) -> bytes:
+        return content.encode() if isinstance(content, str) else content
 
 
 def answer_errors(app: FastAPI) -> None:
@@ -48,4 +51,4 @@ async def _error_response(request: Request, error: Exception) -> Response:
         what = f"{request.method} {request.scope['path']}"
         error = not_supported(what) if unknown else Refusal(error.status_code, error.detail)
     refused = as_refusal(error)
-    return json_response(refused.to_json(), refused.status)
+    return EncodedJson(refused.to_json(), refused.status)

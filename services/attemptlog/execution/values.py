@@ -11,7 +11,7 @@ from pydantic_core import from_json
 from attemptlog.database import reading
 from attemptlog.execution.caller import Caller
 from attemptlog.execution.refusal import Refusal, not_supported, refusal
-from attemptlog.execution.routes import AnyAttempt, ThisAttempt, answer_errors, json_response
+from attemptlog.execution.routes import AnyAttempt, EncodedJson, ThisAttempt, answer_errors
 from attemptlog_events.fields import MapIndex, Name, Payload
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import ValueKind
@@ -87,7 +87,7 @@ async def put_xcom(caller: AnyAttempt, place: Writable, request: Request) -> Res
 @router.delete(_XCOM)
 async def delete_xcom(caller: AnyAttempt, place: Writable) -> Response:
     await caller.send({"type": "delete-value", "kind": "xcom", "key": place.key})
-    return json_response('{"message":"deleted"}')
+    return EncodedJson('{"message":"deleted"}')
 
 
 @router.get(_XCOM + "/slice")
@@ -97,7 +97,7 @@ async def get_xcom_slice(
     """A Python slice of the values, in the order of their map indexes."""
     if step == 0:
         raise refusal(422, "invalid", "step: must not be 0")
-    return json_response(f"[{','.join(await _sequence(caller, place, slice(start, stop, step)))}]")
+    return EncodedJson(f"[{','.join(await _sequence(caller, place, slice(start, stop, step)))}]")
 
 
 @router.get(_XCOM + "/item/{offset}")
@@ -105,7 +105,7 @@ async def get_xcom_item(caller: AnyAttempt, place: Readable, offset: int) -> Res
     """One of the values, in the order of their map indexes. A negative offset counts from the end."""
     if not (found := await _sequence(caller, place, slice(offset, offset + 1 or None))):
         raise refusal(404, "not_found", f"{place.task} has no XCom {place.key!r} at offset {offset}")
-    return json_response(found[0])
+    return EncodedJson(found[0])
 
 
 @router.head(_XCOM)
@@ -126,7 +126,7 @@ async def get_xcom(caller: AnyAttempt, place: Readable) -> Response:
         found = await values.xcoms(connection, task, place.key, [task.map_index])
     if not found:
         raise refusal(404, "not_found", f"{task} has no XCom {place.key!r}")
-    return json_response(msgspec.json.encode({"key": place.key, "value": msgspec.Raw(found[0])}))
+    return EncodedJson(msgspec.json.encode({"key": place.key, "value": msgspec.Raw(found[0])}))
 
 
 async def store(caller: Caller, kind: ValueKind, key: str, body: bytes) -> Response:
@@ -137,7 +137,7 @@ async def store(caller: Caller, kind: ValueKind, key: str, body: bytes) -> Respo
         raise refusal(422, "invalid", f"the body is not JSON: {error}") from None
     _checked(_PAYLOAD, value)
     await caller.send({"type": "put-value", "kind": kind, "key": key, "value": value})
-    return json_response('{"message":"stored"}', 201)
+    return EncodedJson('{"message":"stored"}', 201)
 
 
 async def _sequence(caller: Caller, place: _Place, wanted: slice) -> list[str]:

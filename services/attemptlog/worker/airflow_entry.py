@@ -14,6 +14,7 @@ if __name__ == "__main__" and not (sys.flags.isolated or getattr(sys.flags, "saf
     del sys.path[0]
 
 import json
+import logging
 import os
 import shutil
 import signal
@@ -53,6 +54,7 @@ class Workload:
         from airflow.sdk.api.datamodels import _generated as models
         from airflow.sdk.execution_time import supervisor
 
+        _quieten_supervisor()
         self._notice_start(TaskInstanceOperations)
         supervise = getattr(supervisor, "supervise_task", None) or supervisor.supervise
         code = supervise(
@@ -91,6 +93,15 @@ class Workload:
             return context
 
         operations.start = noticed
+
+
+def _quieten_supervisor() -> None:
+    """Left alone, SDK 1.0 prints every request and every message from its task, values and secrets included."""
+    import structlog
+
+    logging.getLogger("httpx").setLevel(logging.WARNING)
+    if not structlog.is_configured():
+        structlog.configure(wrapper_class=structlog.make_filtering_bound_logger(logging.INFO))
 
 
 def _task_instance(model: Any) -> object:
