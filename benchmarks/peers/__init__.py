@@ -1,0 +1,1 @@
+"""The systems that attemptlog is compared with."""
