@@ -1,0 +1,105 @@
+"""Bugs to plant in the real code. A simulation that passes with one of them in place is too weak."""
+
+from contextlib import suppress
+from unittest.mock import patch
+
+from attemptlog.errors import Unavailable
+from attemptlog.gateway import Gateway
+from attemptlog.log import decisions
+from attemptlog.writer.lane import Lane
+from attemptlog.writer.partition import Overtaken, PartitionWriter
+from attemptlog.writer.sequencer import Progress, Sequencer
+from attemptlog.writer.store import DiskStore
+from attemptlog_events.chain import Chain, Checkpoint, digest, read_record
+from attemptlog_projections.projection import Projection, StaleCheckpoint
+
+BUGS = {}
+
+
+def replaces(owner, name):
+    """The bug is called with the real function first."""
+
+    def register(bug):
+        real = getattr(owner, name)
+        BUGS[bug.__name__.replace("_", "-")] = lambda: patch.object(owner, name, lambda *given: bug(real, *given))
+        return bug
+
+    return register
+
+
+@replaces(Chain, "read")
+def dedup_by_offset_alone(real, chain, offset, value):
+    record, link = read_record(chain.head.partition, offset, value)
+    chain.next_offset = offset + 1
+    if link.command_offset <= chain.head.command_offset:
+        return None
+    chain.head = Checkpoint(chain.head.partition, link.sequence, digest(value), offset, link.command_offset)
+    return record
+
+
+@replaces(Sequencer, "decide")
+def no_forwarding_watermark(real, sequencer, *given):
+    sequencer._watermarks.clear()
+    return real(sequencer, *given)
+
+
+@replaces(PartitionWriter, "_sequencer_at")
+def watermarks_lost_in_recovery(real, writer, progress):
+    return real(writer, Progress(progress.head, progress.rules))
+
+
+@replaces(PartitionWriter, "_extend")
+async def unexpected_offset_ignored(real, writer, batch):
+    try:
+        await real(writer, batch)
+    except Overtaken as error:
+        writer._next_offset = int(str(error).split()[-1]) + len(batch)
+
+
+@replaces(PartitionWriter, "_forward")
+async def failed_forward_ignored(real, writer, forwards):
+    with suppress(Unavailable):
+        await real(writer, forwards)
+
+
+@replaces(DiskStore, "roll_back")
+def cache_survives_a_failed_batch(real, store):
+    changed = store._changed
+    real(store)
+    store._changed = changed
+
+
+@replaces(DiskStore, "load")
+def snapshot_restored_without_its_archive(real, store, table, rows):
+    if table != "archive":
+        real(store, table, rows)
+
+
+@replaces(Sequencer, "_refuse_newer_rules")
+def old_rules_carry_on(real, sequencer):
+    pass
+
+
+@replaces(Lane, "_write_batch")
+async def failed_batch_dropped(real, lane):
+    try:
+        await real(lane)
+    except Unavailable:
+        lane._backlog.clear()
+        raise
+
+
+@replaces(decisions, "anchor_at")
+def reader_starts_from_any_record(real, partition, record):
+    return real(partition, record._replace(headers=((decisions.EXPECTED_OFFSET, b"%d" % record.offset),)))
+
+
+@replaces(Projection, "_move_checkpoints")
+async def second_projector_not_shut_out(real, *given):
+    with suppress(StaleCheckpoint):
+        await real(*given)
+
+
+@replaces(Gateway, "_expect")
+def reply_matched_to_the_wrong_offset(real, gateway, outbox, first, replies):
+    real(gateway, outbox, min(outbox.early, default=first), replies)
