@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -102,6 +103,8 @@ app.callback()(_with_parameters(_root, [_VERSION_PARAMETER, *_SETTING_PARAMETERS
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="attemptlog")
     except (AttemptlogError, ChainBroken, InvalidCommand) as error:

@@ -106,6 +106,7 @@ class Lane:
         try:
             await self._writer.snapshot(self._settings.snapshots_kept)
         except AttemptlogError as error:
+            # Leaves the partition looking unsaved, so that the hourly snapshot tries again.
             self._writer.snapshot_sequence -= 1
             logger.warning("a snapshot failed", partition=self._writer.partition, error=str(error))
 
