@@ -45,7 +45,7 @@ async def list_page(
     if after is not None and after.state_since is None:
         return await _by_name(connection, match, states, after, limit)
     if await count_matches(connection, match, ROWS_READ + 1) <= ROWS_READ:
-        rows = _in_index_order(match, None).limit(2 * ROWS_READ).subquery()
+        rows: FromClause = _in_index_order(match, None).limit(2 * ROWS_READ).subquery()
         return await _latest(connection, rows, _in_states(rows, states), after, limit)
     counts = await count_by_state(connection)
     if states and sum(counts.get(state, 0) for state in states) <= ROWS_READ:

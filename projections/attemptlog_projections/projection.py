@@ -1,6 +1,7 @@
 """Applying accepted decisions to the tables, together with the checkpoints, in one transaction."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from sqlalchemy import delete, select
@@ -55,13 +56,14 @@ class Projection:
             stored = await read_checkpoints(connection, self._tables)
         return {partition: stored.get(partition) or Checkpoint.genesis(partition) for partition in partitions}
 
-    async def apply(self, advances: Iterable[Advance]) -> None:
+    async def apply(self, advances: Iterable[Advance], within: AsyncConnection | None = None) -> None:
+        """Commits, unless it is given a transaction to work within."""
         moving = sorted((advance for advance in advances if advance.accepted), key=lambda it: it.previous.partition)
         if not moving:
             return
         if any(self._written.get(previous.partition, previous) != previous for previous, _ in moving):
             self._recent, self._older, self._written = {}, {}, {}
-        async with self._engine.begin() as connection:
+        async with self._engine.begin() if within is None else nullcontext(within) as connection:
             await self._move_checkpoints(connection, moving)
             if (generation := await table_generation(connection, self._tables.live)) != self._generation:
                 self._recent, self._older, self._generation = {}, {}, generation

@@ -1,8 +1,9 @@
 """What a search text means. Every meaning is one range of an index, so no search reads the whole table."""
 
+import dataclasses
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, Literal
 from uuid import UUID
 
@@ -23,7 +24,7 @@ class Match:
 
     field: Field
     prefix: str
-    exact: Mapping[str, str | int] = field(default_factory=dict)
+    exact: Mapping[str, str | int] = dataclasses.field(default_factory=dict)
     # For a run id alone: the DAGs that have such a run. They lead into the primary key, which saves an index.
     dags: Sequence[str] = ()
 

@@ -5,7 +5,7 @@ from dataclasses import asdict
 OWNER = {"hostname": "worker-1", "pid": 1}
 
 
-def command(kind, task, **fields):
+def command(kind, task, /, **fields):
     return {"type": kind, "task": asdict(task), **fields}
 
 

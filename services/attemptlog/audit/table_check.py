@@ -1,20 +1,19 @@
 """Comparing one partition's rows in the copy of the tables with those that the stream gives."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import msgspec
 from sqlalchemy import Table
 
-from attemptlog.audit.report import FINDINGS_PER_CHECK, Finding
+from attemptlog.audit.report import FINDINGS_PER_CHECK, Check, Finding
 from attemptlog.audit.scratch import open_scratch
 from attemptlog.audit.table_copy import COMPARED, copy_file, encode_row, key_getter, task_in_row
-from attemptlog.writer.store import DiskStore, decode_archived, decode_state
+from attemptlog.writer.store import DiskStore
+from attemptlog.writer.table_rows import TableRows
 from attemptlog_events.chain import Checkpoint
 from attemptlog_events.records import Decision
-from attemptlog_events.task import Task
-from attemptlog_projections.rows import Row, history_row, live_row, value_row
+from attemptlog_projections.rows import Row
 from attemptlog_projections.tables import TABLES
 
 _SCHEMA = "CREATE TEMP TABLE expected (kind INTEGER, key BLOB, data BLOB, position INTEGER);"
@@ -63,19 +62,10 @@ class TableCheck:
         self._db.close()
 
     def _expect_state(self, store: DiskStore) -> None:
-        partition = self._partition
-        counts: Counter[str] = Counter()
-        for table, rows in store.committed_rows():
-            if table == "task":
-                states = [decode_state(state) for _, state in rows]
-                counts.update(state.state or "null" for state in states)
-                self._expect(TABLES.live, (live_row(partition, state) for state in states))
-            elif table == "archive":
-                attempts = ((Task.from_key(row[0]), decode_archived(row[-1])) for row in rows)
-                self._expect(TABLES.history, (history_row(partition, *attempt) for attempt in attempts))
-            else:
-                self._expect(TABLES.values, (value_row(partition, Task.from_key(key), *rest) for key, *rest in rows))
-        self._expect(TABLES.counts, ((partition, *count) for count in counts.items()))
+        rows = TableRows(self._partition)
+        for page in store.committed_rows():
+            self._expect(*rows.of_page(*page))
+        self._expect(*rows.counts())
 
     def _expect(self, table: Table, rows: Iterable[Row]) -> None:
         kind, key_of = COMPARED.index(table), key_getter(table)
@@ -90,7 +80,7 @@ class TableCheck:
     def _finding(self, table: Table, offset: int, expected: bytes | None, found: bytes | None) -> Finding:
         wanted, held = (msgspec.msgpack.decode(row) if row else None for row in (expected, found))
         row = dict(zip(table.columns.keys(), wanted or held, strict=True))  # type: ignore[arg-type]
-        where = ("table", self._partition, offset if offset >= 0 else None)
+        where: tuple[Check, int, int | None] = ("table", self._partition, offset if offset >= 0 else None)
         task = task_in_row(table, list(row.values()))
         name = next((f"the row for {label} {row[column]}" for column, label in _labels(table)), "the row")
         if wanted is None or held is None:

@@ -1,0 +1,1 @@
+"""Building the tables anew from the decisions."""
