@@ -16,6 +16,7 @@ from cadwyn import (
 )
 from fastapi import APIRouter, Depends
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel
 
 from attemptlog.execution import lifecycle, lookups, values
 from attemptlog.execution.models import DagRun, HeartbeatRequest, ReportedState, RunRequest, RunResponse, StateReport
@@ -75,7 +76,11 @@ def versioned_app() -> Cadwyn:
 
 
 def _declare(since: str, change: Change) -> type[VersionChange]:
-    added = {StateReport: change.report_fields, RunResponse: change.response_fields, DagRun: change.dag_run_fields}
+    added: dict[type[BaseModel], tuple[str, ...]] = {
+        StateReport: change.report_fields,
+        RunResponse: change.response_fields,
+        DagRun: change.dag_run_fields,
+    }
     instructions: list[Any] = [schema(model).field(name).didnt_exist for model in added for name in added[model]]
     if change.states:
         instructions.append(enum(ReportedState).didnt_have(*change.states))
@@ -87,8 +92,8 @@ def _declare(since: str, change: Change) -> type[VersionChange]:
         description = change.description
         instructions_to_migrate_to_previous_version = tuple(instructions)
 
-        @convert_response_to_previous_version_for(RunResponse)  # type: ignore[arg-type]
-        def undo(response: ResponseInfo) -> None:  # type: ignore[misc]
+        @convert_response_to_previous_version_for(RunResponse)
+        def undo(response: ResponseInfo) -> None:
             change.undo(response.body)
 
     return Declared

@@ -29,20 +29,19 @@ class LogShipper:
         self._closed = False
         self._written, self._urgent, self._shipped = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
-    async def ship(self, output: asyncio.StreamReader, echo: Echo | None = None) -> None:
+    async def ship(self, output: asyncio.StreamReader, echo: Echo) -> None:
         """Returns when the output has ended and all of it is stored."""
         async with asyncio.TaskGroup() as group:
             group.create_task(self._collect(output, echo))
             group.create_task(self._send_all())
 
-    async def _collect(self, output: asyncio.StreamReader, echo: Echo | None) -> None:
+    async def _collect(self, output: asyncio.StreamReader, echo: Echo) -> None:
         while data := await output.read(65536):
             if await self._has_room():
                 self._append(data)
             else:
                 self._dropped += len(data)
-            if echo is not None:
-                await echo(data)
+            await echo(data)
         self._closed = True
         self._append(b"")
 

@@ -29,8 +29,6 @@ from typing import Any
 NEVER_STARTED = 75
 _BUNDLE = "attemptlog"
 _POLL_SECONDS = 0.1
-# More than a supervisor spends on resending its report.
-_LINGER_SECONDS = 90
 _UNSHOWN_FIELDS = frozenset({"timestamp", "level", "event", "error_detail", "logger", "chan", "filename", "lineno"})
 _IDENTITY_FIELDS = frozenset({"ti_id", "dag_id", "run_id", "task_id", "map_index", "try_number"})
 
@@ -40,8 +38,7 @@ class Workload:
         self.dag_file = dag_file
         self.folder = folder
         self.log = folder / "task.log"
-        # Set once the service has accepted the start.
-        self.task_pid: int | None = None
+        self.started = False
         # Taken out of the environment, which the task inherits.
         self._token = os.environ.pop("ATTEMPTLOG_ATTEMPT_TOKEN")
         self._server = os.environ["ATTEMPTLOG_EXECUTION_URL"]
@@ -87,9 +84,9 @@ class Workload:
         """Neither what the supervisor returns nor what it raises tells whether the start was accepted."""
         start = operations.start
 
-        def noticed(client: object, id: object, pid: int, *others: object, **named: object) -> object:
-            context = start(client, id, pid, *others, **named)
-            self.task_pid = pid
+        def noticed(*arguments: object, **named: object) -> object:
+            context = start(*arguments, **named)
+            self.started = True
             return context
 
         operations.start = noticed
@@ -112,46 +109,30 @@ def _task_instance(model: Any) -> object:
     return model(id=os.environ["ATTEMPTLOG_ATTEMPT_ID"], **fields)
 
 
-class Watcher(threading.Thread):
-    """Copies the log as it grows, and ends a supervisor that hangs after its task has gone, as SDK 1.0.0's can."""
+class LogCopier(threading.Thread):
+    """Copies the log to standard output as it grows. Its I/O is unbuffered, so the supervisor forks no held lock."""
 
-    def __init__(self, workload: Workload) -> None:
+    def __init__(self, log: Path) -> None:
         super().__init__(daemon=True)
-        self.done = False
-        self._workload = workload
+        log.touch()
+        self._log = log
         self._partial = b""
-        workload.log.touch()
+        self._finishing = False
 
     def run(self) -> None:
-        last_seen = time.monotonic()
-        # Unbuffered, so that this thread holds no lock when the supervisor forks.
-        with self._workload.log.open("rb", buffering=0) as log:
-            while not self.done:
+        with self._log.open("rb", buffering=0) as log:
+            while not self._finishing:
                 time.sleep(_POLL_SECONDS)
                 self._copy(log.readall())
-                if not _has_exited(self._workload.task_pid):
-                    last_seen = time.monotonic()
-                elif time.monotonic() - last_seen > _LINGER_SECONDS:
-                    _write(f"The task ended {_LINGER_SECONDS} s ago, but Airflow's supervisor has not. Stopping it.\n")
-                    shutil.rmtree(self._workload.folder, ignore_errors=True)
-                    os._exit(1)
             self._copy(log.readall() + b"\n")
+
+    def finish(self) -> None:
+        self._finishing = True
+        self.join()
 
     def _copy(self, more: bytes) -> None:
         *lines, self._partial = (self._partial + more).split(b"\n")
         _write("".join(readable(line.decode(errors="replace")) + "\n" for line in lines if line))
-
-
-def _has_exited(pid: int | None) -> bool:
-    if pid is None:
-        return False
-    # The SDK depends on it, and has imported it by now.
-    import psutil
-
-    try:
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
 
 
 def _write(text: str) -> None:
@@ -178,17 +159,16 @@ def _traceback(error: dict[str, Any]) -> list[str]:
 
 
 def run(workload: Workload) -> int:
-    watcher = Watcher(workload)
-    watcher.start()
+    copier = LogCopier(workload.log)
+    copier.start()
     try:
         failed = workload.supervise() != 0
     except (Exception, KeyboardInterrupt):
         traceback.print_exc()
         failed = True
     finally:
-        watcher.done = True
-        watcher.join()
-    return NEVER_STARTED if workload.task_pid is None else int(failed)
+        copier.finish()
+    return int(failed) if workload.started else NEVER_STARTED
 
 
 def _unwind_on_sigterm() -> None:

@@ -4,11 +4,11 @@ import asyncio
 from pathlib import Path
 
 from attemptlog.api_client import task_query
-from attemptlog.errors import NotFound
+from attemptlog.errors import NotAllowed, NotFound
 from attemptlog.tasks import task_group
 from attemptlog.worker.claims import Claim, persistently
 from attemptlog.worker.host import Host
-from attemptlog.worker.process_tree import ProcessTree
+from attemptlog.worker.process_tree import CannotFork, ProcessTree
 from attemptlog.worker.runs import AirflowTask
 from attemptlog.worker.supervisor import Outcome
 
@@ -24,14 +24,17 @@ async def run_airflow_task(host: Host, claim: Claim, airflow: AirflowTask) -> Ou
         "ATTEMPTLOG_EXECUTION_URL": f"{host.executor.api.url}/execution/",
         "ATTEMPTLOG_ATTEMPT_TOKEN": await persistently(lambda: host.executor.attempt_token(claim)),
     }
-    async with host.forked(claim, [airflow.python, str(_ENTRY), airflow.dag_file], access) as tree:
-        tree.release()
-        host.say(f"{claim}: the Task SDK runs as pid {tree.pid}")
-        async with task_group() as group:
-            watching = group.create_task(_stop_when_overdue(host, claim, tree))
-            ending = await tree.ended
-            watching.cancel()
-        await host.flush_log(claim)
+    try:
+        async with host.forked(claim, [airflow.python, str(_ENTRY), airflow.dag_file], access) as tree:
+            tree.release()
+            host.say(f"{claim}: the Task SDK runs as pid {tree.pid}")
+            async with task_group() as group:
+                watching = group.create_task(_stop_when_overdue(host, claim, tree))
+                ending = await tree.ended
+                watching.cancel()
+            await host.flush_log(claim)
+    except CannotFork as error:
+        return Outcome(str(error), started=False)
     host.say(f"{claim}: the Task SDK {ending.describe()}")
     if ending.cause is None and ending.status == _NEVER_STARTED:
         return Outcome("the Task SDK did not get to start the attempt", started=False)
@@ -54,5 +57,7 @@ async def _is_wanted(host: Host, claim: Claim) -> bool:
         live = (await host.executor.api.get("/v1/tries", task_query(claim.task) | {"fresh": True}))["task"]
     except NotFound:
         return False
+    except NotAllowed:
+        return True
     is_ours = (live["attempt_id"], live["dispatch"]) == (str(claim.attempt_id), claim.dispatch)
     return is_ours and live["state"] in ("queued", "running")

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from uuid import UUID
 
 from attemptlog.api_client import ApiClient
-from attemptlog.errors import Unavailable
+from attemptlog.errors import AttemptlogError, Unavailable
 from attemptlog.outgoing import prepare
 from attemptlog.tasks import task_group
 from attemptlog_events.records import Decision
@@ -60,7 +60,9 @@ class Executor:
         async def keep_announcing() -> None:
             while True:
                 await asyncio.sleep(_PRESENCE_SECONDS / 3)
-                await persistently(self.announce)
+                # Running tasks go on even if our token has expired, since they have their own.
+                with suppress(AttemptlogError):
+                    await persistently(self.announce)
 
         await self.announce()
         async with task_group() as group:

@@ -10,9 +10,8 @@ from attemptlog.api_client import task_query
 from attemptlog.errors import AttemptlogError, NotFound
 from attemptlog.worker.claims import Claim, persistently
 from attemptlog.worker.host import Host
-from attemptlog.worker.process_tree import CannotFork
 from attemptlog.worker.runs import Run
-from attemptlog.worker.supervisor import Outcome, supervise
+from attemptlog.worker.supervisor import supervise
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import FINISHED
 
@@ -45,11 +44,7 @@ class Foreground:
 
     async def _execute(self, claim: Claim) -> None:
         self.attempts_run += 1
-        try:
-            outcome = await supervise(self._host, claim, self._run, stop_is_final=True)
-        except CannotFork as error:
-            self._host.say(f"{claim}: {error}")
-            outcome = Outcome(str(error), started=False)
+        outcome = await supervise(self._host, claim, self._run, stop_is_final=True)
         if not outcome.reported:
             await self._host.executor.report_gone(claim, outcome.error, started=outcome.started)
 

@@ -29,6 +29,7 @@ class Host:
     echo: Echo | None = None
     shutdown: Shutdown = field(default_factory=Shutdown)
     _shipping: dict[Claim, "asyncio.Task[None]"] = field(default_factory=dict)
+    _echoing: int = 0
 
     @asynccontextmanager
     async def forked(self, claim: Claim, argv: Sequence[str], extra: Mapping[str, str]) -> AsyncIterator[ProcessTree]:
@@ -50,19 +51,30 @@ class Host:
 
     async def finish_logs(self) -> None:
         try:
-            if self._shipping:
+            while self._shipping:
                 await asyncio.wait(self._shipping.values(), timeout=_LOG_AT_EXIT_SECONDS)
+                # Whoever reads our output may take their time over it, as with any program.
+                if not self._echoing:
+                    break
         finally:
             await cancel(list(self._shipping.values()))
 
     async def _ship(self, claim: Claim, shipper: LogShipper, tree: ProcessTree) -> None:
         try:
-            await shipper.ship(tree.output, self.echo)
+            await shipper.ship(tree.output, self._echo)
         except asyncio.CancelledError:
             self.say(f"{claim}: the end of its log is lost: {shipper.problem or 'it was not stored in time'}")
             raise
         finally:
             del self._shipping[claim]
+
+    async def _echo(self, data: bytes) -> None:
+        if self.echo is not None:
+            self._echoing += 1
+            try:
+                await self.echo(data)
+            finally:
+                self._echoing -= 1
 
     async def _stop_with_us(self, tree: ProcessTree) -> None:
         await self.shutdown.asked.wait()

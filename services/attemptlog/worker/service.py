@@ -6,14 +6,13 @@ from uuid import UUID
 
 import msgspec
 
-from attemptlog.errors import Unavailable
+from attemptlog.errors import AttemptlogError, Unavailable
 from attemptlog.tasks import task_group
 from attemptlog.worker.airflow_task import run_airflow_task
 from attemptlog.worker.claims import RETRY_SECONDS, Claim, persistently
 from attemptlog.worker.host import Host
-from attemptlog.worker.process_tree import CannotFork
 from attemptlog.worker.runs import Allowed, Run, read_run
-from attemptlog.worker.supervisor import Outcome, supervise
+from attemptlog.worker.supervisor import supervise
 from attemptlog_events.task import Task
 
 _POLL_SECONDS = 4
@@ -45,18 +44,26 @@ class Worker:
             return
         async with host.executor.present(), task_group() as group:
             host.say(f"worker {host.executor.name} is ready, for {self._concurrency} at a time")
-            while offers := await host.shutdown.interrupting(self._wait_for_offers()):
-                claims = await asyncio.gather(
-                    *(host.executor.claim(it.task, it.attempt_id, it.dispatch) for it, _ in offers)
-                )
-                for claim, (_, run) in zip(claims, offers, strict=True):
-                    if claim is not None:
-                        self._running.add(running := group.create_task(self._execute(claim, run)))
-                        running.add_done_callback(self._running.discard)
-                if not any(claims):
-                    # Lagging tables would offer the same attempts again at once.
-                    await asyncio.sleep(0.05)
+            try:
+                while offers := await host.shutdown.interrupting(self._wait_for_offers()):
+                    await self._take(offers, group)
+            except AttemptlogError as error:
+                if self._running:
+                    host.say(f"taking no more work, and exiting when the running tasks have ended: {error}")
+                    await asyncio.wait(self._running)
+                raise
         await host.finish_logs()
+
+    async def _take(self, offers: list[tuple[_Offer, Run]], group: asyncio.TaskGroup) -> None:
+        executor = self._host.executor
+        claims = await asyncio.gather(*(executor.claim(it.task, it.attempt_id, it.dispatch) for it, _ in offers))
+        for claim, (_, run) in zip(claims, offers, strict=True):
+            if claim is not None:
+                self._running.add(running := group.create_task(self._execute(claim, run)))
+                running.add_done_callback(self._running.discard)
+        if not any(claims):
+            # Lagging tables would offer the same attempts again at once.
+            await asyncio.sleep(0.05)
 
     async def _announce(self) -> None:
         try:
@@ -102,7 +109,7 @@ class Worker:
                 outcome = await run_airflow_task(self._host, claim, run.airflow)
             else:
                 outcome = await supervise(self._host, claim, run)
-        except CannotFork as error:
+            await self._host.executor.report_gone(claim, outcome.error, started=outcome.started)
+        except AttemptlogError as error:
+            # The other attempts go on, and the service times this one out if it has to.
             self._host.say(f"{claim}: {error}")
-            outcome = Outcome(str(error), started=False)
-        await self._host.executor.report_gone(claim, outcome.error, started=outcome.started)

@@ -4,14 +4,14 @@ import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from attemptlog.errors import Unavailable
+from attemptlog.errors import AttemptlogError
 from attemptlog.tasks import task_group
 from attemptlog.worker.claims import RETRY_SECONDS, Claim, persistently
 from attemptlog.worker.execution_client import REQUEST_SECONDS, Answer, ExecutionClient
 from attemptlog.worker.guardian import now
 from attemptlog.worker.host import Host
 from attemptlog.worker.lease import Lease, heartbeat_interval
-from attemptlog.worker.process_tree import Ending, ProcessTree
+from attemptlog.worker.process_tree import CannotFork, Ending, ProcessTree
 from attemptlog.worker.runs import Run
 
 _LATE_ANSWERS = 4
@@ -29,8 +29,11 @@ class Outcome:
 async def supervise(host: Host, claim: Claim, run: Run, *, stop_is_final: bool = False) -> Outcome:
     """Returns when no process of the attempt is left. With `stop_is_final`, a shutdown fails the task for good."""
     client = ExecutionClient(host.executor, claim)
-    async with host.forked(claim, run.argv, {}) as tree:
-        return await _Supervisor(host, claim, client, tree, run.fence, stop_is_final).run()
+    try:
+        async with host.forked(claim, run.argv, {}) as tree:
+            return await _Supervisor(host, claim, client, tree, run.fence, stop_is_final).run()
+    except CannotFork as error:
+        return Outcome(str(error), started=False)
 
 
 @dataclass
@@ -76,7 +79,7 @@ class _Supervisor:
             sent_at = now()
             try:
                 answer = await self.client.heartbeat(patience)
-            except Unavailable:
+            except AttemptlogError:
                 pause = min(interval, RETRY_SECONDS)
                 continue
             pause = sent_at + interval - now()

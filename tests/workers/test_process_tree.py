@@ -1,0 +1,107 @@
+"""The guardian, with no service."""
+
+import asyncio
+import signal
+import uuid
+
+import psutil
+import pytest
+
+from attemptlog.worker.guardian import now
+from attemptlog.worker.lease import Lease, heartbeat_interval
+from attemptlog.worker.process_tree import Ending, process_tree
+
+
+def forked(argv, grace=0.3):
+    identity = {"ATTEMPT_ID": str(uuid.uuid4()), "DISPATCH": "1", "TRY_NUMBER": "1"}
+    return process_tree(argv, {f"ATTEMPTLOG_{name}": value for name, value in identity.items()}, grace)
+
+
+async def run_to_end(argv):
+    async with forked(argv) as tree:
+        tree.release()
+        return await tree.ended, (await tree.output.read()).decode()
+
+
+async def test_a_stop_reaches_a_daemon_and_kills_what_outlasts_the_grace(witness):
+    async with forked(witness.argv()) as tree:
+        tree.release()
+        await asyncio.to_thread(witness.wait_for_tree)
+        tree.stop(60)
+        while len(witness.events("term")) < 3:
+            await asyncio.sleep(0.02)
+        assert witness.is_locked() and not tree.ended.done()
+        tree.stop(0.1)
+        assert await tree.ended == Ending(-signal.SIGKILL, "asked", None)
+    assert not any(psutil.pid_exists(event.pid) for event in witness.events())
+
+
+async def test_leftovers_are_stopped_and_the_outcome_is_the_first_process_s(tmp_path):
+    leftover = f"setsid sh -c 'trap \"\" TERM; echo $$ > {tmp_path}/pid; exec sleep 60' &"
+    ending, _ = await run_to_end(["sh", "-c", f"{leftover} until test -s {tmp_path}/pid; do sleep 0.01; done; exit 3"])
+    assert ending == Ending(3, None, None)
+    assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+
+async def test_a_task_does_nothing_until_it_is_released(witness):
+    async with forked(witness.argv()) as tree:
+        await asyncio.sleep(0.3)
+        tree.stop(60)
+        tree.release()
+        assert (await tree.ended).cause == "asked"
+    assert witness.events() == []
+
+
+async def test_a_release_under_a_lease_that_has_run_out_starts_nothing(witness):
+    async with forked(witness.argv()) as tree:
+        tree.fence(Lease(now() - 1, now() + 60))
+        tree.release()
+        assert (await tree.ended).cause == "fenced"
+    assert witness.events() == []
+
+
+async def test_the_fence_cuts_a_longer_grace_short(witness):
+    async with forked(witness.argv(), grace=600) as tree:
+        tree.release()
+        await asyncio.to_thread(witness.wait_for_tree)
+        tree.fence(Lease(now(), now() + 0.3))
+        assert await asyncio.wait_for(tree.ended, 30) == Ending(-signal.SIGKILL, "fenced", None)
+    assert not witness.is_locked()
+
+
+@pytest.mark.parametrize("harm", ["inner killed", "inner frozen", "both killed", "outer killed"])
+async def test_no_process_survives_harm_to_the_guardian(witness, harm):
+    async with forked(witness.argv()) as tree:
+        tree.release()
+        inner, outer = psutil.Process(await asyncio.to_thread(witness.wait_for_tree)).parents()[:2]
+        if harm in ("both killed", "outer killed"):
+            outer.kill()
+        if harm == "outer killed":
+            tree.stop(0)
+        else:
+            inner.send_signal(signal.SIGSTOP if harm == "inner frozen" else signal.SIGKILL)
+        assert (await tree.ended).cause == ("asked" if harm == "outer killed" else "unguarded")
+        assert not witness.is_locked()
+
+
+async def test_a_task_that_kills_its_own_group_does_not_reach_the_guardian():
+    ending, _ = await run_to_end(["sh", "-c", "kill -9 0"])
+    assert ending == Ending(-signal.SIGKILL, None, None)
+
+
+async def test_a_program_that_cannot_be_executed_is_named():
+    ending, _ = await run_to_end(["/no/such/program"])
+    assert ending.describe() == "cannot run '/no/such/program': No such file or directory"
+
+
+async def test_a_task_inherits_no_ignored_signal_and_no_descriptor_of_ours():
+    _, output = await run_to_end(["sh", "-c", "grep SigIgn /proc/self/status; ls /proc/$$/fd; true"])
+    _, ignored, *descriptors = output.split()
+    assert (int(ignored, 16) & 0x7FFFFFFF, descriptors) == (0, ["0", "1", "2"])
+
+
+@pytest.mark.parametrize("timeout", [1, 2, 30, 300, 86400])
+@pytest.mark.parametrize("grace", [0, 10, 3600])
+def test_a_lease_ends_before_the_timeout_and_outlasts_several_heartbeats(timeout, grace):
+    lease = Lease.after(0, timeout, grace)
+    assert 5 * heartbeat_interval(5, timeout) < lease.term_at <= lease.kill_at < timeout
