@@ -8,7 +8,7 @@ from uuid import UUID
 
 import msgspec
 from confluent_kafka import KafkaError, Message, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, OffsetSpec
+from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
 from attemptlog.launcher import Child, free_port
 from attemptlog.testing.stack import Stack
@@ -119,7 +119,8 @@ class Deployment:
     def published(self) -> dict[int, int]:
         """The number of commands in each partition."""
         partitions = range(self.stack.settings.partitions)
-        latest = {TopicPartition(self.stack.commands_topic, partition): OffsetSpec.latest() for partition in partitions}
+        end = OffsetSpec.latest()  # type: ignore[no-untyped-call]
+        latest = {TopicPartition(self.stack.commands_topic, partition): end for partition in partitions}
         return {at.partition: answer.result().offset for at, answer in self._admin.list_offsets(latest).items()}
 
     def new_tasks(self, count: int) -> Iterator[Task]:

@@ -126,7 +126,7 @@ async def _run(ports: Sequence[int], connections: int, scripts: Iterator[Script]
 class _Connection(asyncio.Protocol):
     def __init__(self) -> None:
         self._loop = asyncio.get_running_loop()
-        self._parser = httptools.HttpResponseParser(self)  # type: ignore[arg-type]
+        self._parser = httptools.HttpResponseParser(self)
         self._answer: asyncio.Future[None] | None = None
         self._body = b""
 

@@ -51,7 +51,7 @@ def measure(deployment: Deployment) -> dict[str, Any]:
 
 
 def _heartbeats_until_nearly_due(deployment: Deployment, running: dict[int, list[Queued]]) -> Iterator[Record]:
-    rows = {partition: count for partition, count in deployment.tables.rows(_ROWS)}
+    rows = dict(deployment.tables.rows(_ROWS))
     for partition, tail in _tails(deployment).items():
         interval = max(deployment.stack.settings.snapshot_every, rows[partition] // 2)
         beats = itertools.cycle([worker_record("heartbeat", attempt) for attempt in running[partition]])

@@ -118,7 +118,7 @@ def _has_gone_quiet(pid: int) -> bool:
 
 def measure(servers: Servers, seconds: float) -> dict[str, Any]:
     """Each figure is the best that any number of workers gave."""
-    runs = []
+    runs: list[dict[str, Any]] = []
     with scratch_database(servers.database_url) as database:
         airflow = Airflow(servers, database)
         progress("Airflow: creating its tables")

@@ -111,7 +111,9 @@ def _stop(decision: Decision, hold: ev.HoldEnded, attempt: str) -> str:
     if hold.evidence == "supervisor_ack":
         return f"the supervisor acknowledged that the process of {attempt} had stopped"
     if hold.evidence == "executor_event":
-        return f"the executor reported that the workload of {attempt} had gone{_error(failed and failed.error)}"
+        return (
+            f"the executor reported that the workload of {attempt} had gone{_error(failed.error if failed else None)}"
+        )
     cause = "was declared an orphan" if decision.type == "orphan" else "passed its heartbeat timeout"
     last = f", last heard from at {moment(hold.last_sign_of_life)}," if hold.last_sign_of_life else ""
     return f"{attempt}{last} {cause}, so its process is presumed, without proof, to have stopped"

@@ -4,6 +4,7 @@
 import { ApiError, get, serverNow, token } from "./lib/api.js";
 import { h, render } from "./lib/dom.js";
 import { sentence } from "./lib/format.js";
+import { partitionWatch } from "./lib/partition-watch.js";
 import { empty } from "./lib/parts.js";
 import { currentRoute, link } from "./lib/routes.js";
 import { applyTheme } from "./lib/theme.js";
@@ -17,7 +18,7 @@ const VIEWS = new Map([["", overview], ["tasks", taskList], ["task", taskPage]])
 const RETRY_MS = 2000;
 const TICK_MS = 500;
 
-const app = { session: null, problem: null, loadedAt: null, refresh, redraw, signOut };
+const app = { session: null, problem: null, loadedAt: null, watch: partitionWatch(redraw), refresh, redraw, signOut };
 let view = null;
 let viewKey = null;
 let loading = null;
@@ -60,6 +61,7 @@ async function refresh() {
   const { signal } = (loading = new AbortController());
   try {
     app.session ??= await get("ui/session", {}, signal);
+    app.watch.refresh();
     await view.load(currentRoute().params, signal);
     [app.problem, app.loadedAt] = [null, serverNow()];
   } catch (error) {
@@ -121,8 +123,10 @@ addEventListener("keydown", focusSearch);
 // Another tab signed in or out, or switched the theme.
 addEventListener("storage", () => {
   applyTheme();
-  app.session = null;
-  refresh();
+  if (token.get()) {
+    app.session = null;
+    refresh();
+  } else signOut();
 });
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 setInterval(() => document.hidden || redraw(), TICK_MS);

@@ -6,6 +6,22 @@ import { applyTheme } from "./lib/theme.js";
 
 const METHOD_TONES = { get: "blue", post: "green", put: "amber", delete: "red" };
 
+const APIS = {
+  service: {
+    title: "HTTP API",
+    document: "openapi.json",
+    access: "Routes under /v1 need `Authorization: Bearer TOKEN`, with a token from `attemptlog token`.",
+    other: h("a", { href: "docs?api=execution" }, "Airflow workers use the Execution API."),
+  },
+  execution: {
+    title: "Execution API",
+    document: "execution/openapi.json",
+    access: "These routes are under `/execution`, and need an attempt's token.",
+    other: h("a", { href: "docs" }, "Everything else is in the HTTP API."),
+  },
+};
+const api = new URLSearchParams(location.search).get("api") === "execution" ? APIS.execution : APIS.service;
+
 const prose = (text = "") => text.split("`").map((part, index) => (index % 2 ? h("code", part) : part));
 
 function type(schema = {}) {
@@ -61,15 +77,15 @@ function reference({ info, paths, components }) {
     Object.entries(methods).map(([method, it]) => operation(path, method, it)),
   );
   return [
-    h("h1", `HTTP API ${info.version}`),
-    h("p.muted", prose("Routes under /v1 need `Authorization: Bearer TOKEN`, with a token from `attemptlog token`.")),
-    card("Routes", h("a", { href: "openapi.json" }, "openapi.json"), operations),
+    h("h1", `${api.title} ${info.version}`),
+    h("p.muted", prose(api.access), " ", api.other),
+    card("Routes", h("a", { href: api.document }, "openapi.json"), operations),
     card("Schemas", null, Object.entries(components.schemas).map(model)),
   ];
 }
 
 applyTheme();
-const content = await fetch("openapi.json")
+const content = await fetch(api.document)
   .then((response) => response.json())
   .then(reference, (error) => empty("The reference could not be loaded", error.message));
 const navigation = h("nav", h("a", { href: "./" }, "Overview"), h("a", { href: "./#/tasks" }, "Tasks"),

@@ -35,7 +35,7 @@ export function taskPage(app, address) {
     const { task } = shown;
     return [
       heading(task, app.session?.scope === "operator" && actions(task, app.refresh)),
-      status(task),
+      status(shown),
       triesCard(shown, log),
       shown.tries.length > 0 && timeline(shown),
       decisions.draw(task),
@@ -66,12 +66,14 @@ function heading(task, buttons) {
   );
 }
 
-function status(task) {
+function status({ task, tries }) {
   const { title, detail, tone, facts } = situation(task);
+  const failed = task.state === "up_for_retry" && tries.find((it) => it.attempt.try_number === task.try_number - 1);
+  const cause = failed?.attempt?.error?.trim().split("\n").at(-1);
   return h(
     "section.situation",
     { class: tone, "aria-label": "Status" },
-    h("div", h("h2", title), h("p", detail)),
+    h("div", h("h2", title), h("p", detail), cause && h("code.cause", cause)),
     h("dl.facts", facts.map(([label, value]) => h("div", { key: label }, h("dt", label), h("dd", value)))),
   );
 }

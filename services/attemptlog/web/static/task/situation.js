@@ -13,7 +13,7 @@ export function situation(task) {
 export const countdown = (due) => (secondsSince(due) < 0 ? `in ${duration(Math.ceil(-secondsSince(due)))}` : "now");
 
 const after = (time, seconds) => new Date(Date.parse(time) + seconds * 1000).toISOString();
-const waiting = (task) => ["Waiting for", elapsed(task.state_since)];
+const waiting = (task) => ["Waited so far", elapsed(task.state_since)];
 const driver = (task) => (task.policy.run ? "The scheduler" : "Its publisher");
 const triesLeft = (task) => ["Retries left after this try", number(Math.max(0, task.max_tries - task.try_number + 1))];
 

@@ -2,6 +2,7 @@
 
 import { h } from "../lib/dom.js";
 import { clockTime, sentence } from "../lib/format.js";
+import { backlog } from "../lib/partition-watch.js";
 import { brand, button } from "../lib/parts.js";
 import { currentRoute, link } from "../lib/routes.js";
 import { isDark, switchTheme } from "../lib/theme.js";
@@ -12,7 +13,7 @@ export function frame(app, key, content) {
     "div.frame",
     { key: "frame" },
     h("header.top", brand(link("")), navigation(), account(app, cutOff)),
-    h("div.banner", { role: "alert" }, cutOff && app.loadedAt && staleWarning(app)),
+    h("div.banner", { role: "alert" }, cutOff ? app.loadedAt && staleWarning(app) : lagWarning(app)),
     h("main", { key, tabindex: -1, class: cutOff && "stale" }, content),
   );
 }
@@ -32,7 +33,7 @@ function navigation() {
 function account({ session, signOut }, cutOff) {
   return h(
     "div.account",
-    h("span.connection", { class: cutOff ? "red" : "green" }, cutOff ? "Disconnected" : "Live"),
+    h("span.connection", { class: cutOff ? "red" : "green" }, cutOff ? "Disconnected" : "Connected"),
     session && h("span.who", session.subject, session.scope !== "operator" && " (read-only)"),
     button(isDark() ? "Light" : "Dark", switchTheme, { class: "quiet", title: "Switch between light and dark" }),
     button("Sign out", () => signOut(), { class: "quiet" }),
@@ -42,4 +43,10 @@ function account({ session, signOut }, cutOff) {
 function staleWarning({ problem, loadedAt }) {
   const known = `This is what was known at ${clockTime(loadedAt)} UTC. Trying again…`;
   return h("p", h("strong", sentence(problem.message)), " ", known);
+}
+
+function lagWarning({ watch }) {
+  const behind = backlog(watch);
+  const way = h("a", { href: link("") }, "See the partitions");
+  return behind && h("p", h("strong", behind), " What you see may be out of date. ", way);
 }

@@ -63,7 +63,7 @@ export function taskList(app) {
     const row = (task) =>
       h(
         "tr",
-        { key: taskKey(task) },
+        { key: taskKey(task), class: task.gone && "gone", title: task.gone && "It has left this page and may have changed" },
         h("td.choose", mayClear && checkbox(`Select ${task.task_id}`, [task])),
         h("td.name", taskLabel(task)),
         h("td.state", badge(task.state)),
@@ -153,5 +153,5 @@ async function readPage(filters, cursor, size, signal) {
 
 function inPlace(shown, fresh) {
   const byKey = new Map(fresh.map((task) => [taskKey(task), task]));
-  return shown.map((task) => byKey.get(taskKey(task)) ?? task);
+  return shown.map((task) => byKey.get(taskKey(task)) ?? { ...task, gone: true });
 }

@@ -6,43 +6,41 @@ import { ago, counted, elapsed, number } from "../lib/format.js";
 import { card, empty, taskLabel } from "../lib/parts.js";
 import { link, taskKey } from "../lib/routes.js";
 import { TONES, stateName, tone } from "../lib/states.js";
-import { partitions, partitionWatch, throughput } from "./pipeline.js";
+import { partitions, throughput } from "./pipeline.js";
 
 const MOST_CONCERNS = 50;
-const ALWAYS_COUNTED = ["queued", "running", "restarting", "up_for_retry", "success", "failed"];
 const CONCERNS = [
   {
     name: "long_restarts",
     title: "Long in restarting",
     tone: "pink",
-    rule: "Cleared over a minute ago, and the worker has not stopped",
+    rule: "Cleared over a minute ago, and not yet stopped",
     detail: (it) => [`try ${it.try_number} on `, h("bdi", it.hostname), ", for ", elapsed(it.since)],
   },
   {
     name: "retry_loops",
     title: "Retry loops",
     tone: "amber",
-    rule: "Unfinished, and retried three times or more in a row",
+    rule: "Unfinished after three or more retries in a row",
     detail: (it) => `now at try ${it.try_number}`,
   },
   {
     name: "presumed_stops",
     title: "Presumed stops",
     tone: "red",
-    rule: "Given up on in the last day; the process may still be alive",
+    rule: "In the last day. The process may still be alive",
     detail: (it) => [`try ${it.try_number} on `, h("bdi", it.hostname), ", ", ago(it.since)],
     linksToTry: true,
   },
 ];
 
 export function overview(app) {
-  const watch = partitionWatch(app.redraw);
+  const { watch } = app;
   let data = null;
   return {
     every: 2000,
     title: () => "Overview",
     async load(params, signal) {
-      watch.refresh();
       data = await get("ui/overview", {}, signal);
     },
     // Lag comes from Kafka, so it is worth showing while the database is down.
@@ -59,7 +57,6 @@ export function overview(app) {
 function counts(byState) {
   const total = Object.values(byState).reduce((sum, count) => sum + count, 0);
   if (!total) return h("section.card", noTasksYet());
-  const states = Object.keys(TONES).filter((state) => byState[state] || ALWAYS_COUNTED.includes(state));
   const tile = (state) =>
     h(
       "a.tile",
@@ -68,7 +65,7 @@ function counts(byState) {
       h("strong", number(byState[state] ?? 0)),
     );
   const all = h("a", { href: link("tasks") }, counted(total, "task"));
-  return card("Tasks by state", all, h("div.tiles", states.map(tile)));
+  return card("Tasks by state", all, h("div.tiles", Object.keys(TONES).map(tile)));
 }
 
 export function noTasksYet() {

@@ -1,32 +1,11 @@
 // How fast decisions are made, and how far behind each partition is.
 
-import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { duration, number, sentence } from "../lib/format.js";
 import { card, table } from "../lib/parts.js";
+import { WORRYING_LAG } from "../lib/partition-watch.js";
 
-const WORRYING_LAG = 1000;
 const CURRENT_STEPS = 3;
-
-// Loaded apart from the rest, so that a slow Kafka holds up nothing else.
-export function partitionWatch(redraw) {
-  let busy = false;
-  return {
-    status: null,
-    problem: null,
-    async refresh() {
-      if (busy) return;
-      busy = true;
-      try {
-        [this.status, this.problem] = [await get("v1/status"), null];
-      } catch (error) {
-        this.problem = error.message;
-      }
-      busy = false;
-      redraw();
-    },
-  };
-}
 
 export function throughput({ rates, rate_seconds }) {
   const recent = rates.slice(-CURRENT_STEPS).filter((rate) => rate != null);

@@ -1,0 +1,80 @@
+"""Fills the tables for the web benchmark with SQL, since deciding a million tasks would take most of its time.
+
+Each row is a copy of one that the projector wrote, with other ids, times and state. The shape is meant to be awkward:
+three tasks in ten belong to one DAG, `archive`, which is older than all others and has no failure.
+"""
+
+from sqlalchemy import Table, text
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+
+from attemptlog_events.task import Task
+from attemptlog_projections.tables import TABLES
+
+DAGS = 1000
+_TASKS_IN_A_RUN = 20
+_NUMBERED = f"""
+    SELECT n, n * 10 < :tasks * 3 AS old, now() - (:tasks - n) * interval '2 seconds' AS at,
+           CASE WHEN n * 10 < :tasks * 3 THEN 'archive'
+                ELSE 'dag_' || lpad((n / {_TASKS_IN_A_RUN} % {DAGS})::text, 4, '0') END AS dag_id,
+           'run_' || lpad((n / {_TASKS_IN_A_RUN})::text, 7, '0') AS run_id,
+           'step_' || lpad((n % {_TASKS_IN_A_RUN})::text, 2, '0') AS task_id
+    FROM generate_series(0, :tasks - 1) AS n
+"""
+_STATE = """
+    CASE WHEN old THEN 'success' WHEN n % 9973 = 0 THEN 'restarting' WHEN n % 101 = 0 THEN 'running'
+         WHEN n % 151 = 0 THEN 'up_for_retry' WHEN n % 23 = 0 THEN NULL WHEN n % 19 = 0 THEN 'scheduled'
+         WHEN n % 13 = 0 THEN 'failed' ELSE 'success' END
+"""
+_IDS = {name: f"numbered.{name}" for name in ("dag_id", "run_id", "task_id")}
+_EVIDENCE = "CASE WHEN n % 211 = 0 THEN 'presumed' ELSE 'worker_report' END"
+_LIVE = _IDS | {
+    "attempt_id": "md5(n::text)::uuid",
+    "try_number": "CASE WHEN n % 29 = 0 THEN 4 ELSE 1 END",
+    "state": _STATE,
+    "held": f"coalesce({_STATE} IN ('running', 'restarting'), false)",
+    "state_since": "numbered.at",
+    "stop_evidence": _EVIDENCE,
+}
+_ARCHIVED = _IDS | {
+    "attempt_id": "md5(n || '/' || earlier)::uuid",
+    "try_number": "earlier",
+    "archived_at": "numbered.at",
+    "stop_evidence": _EVIDENCE,
+}
+_DECIDED = {"task_key": "concat_ws('/', numbered.dag_id, numbered.run_id, numbered.task_id, -1)"}
+
+
+async def fill(engine: AsyncEngine, model: Task, tasks: int) -> None:
+    """`model` must have been retried. Every copy gets one decision, and one in 29 gets three archived tries."""
+    earlier_tries = "JOIN generate_series(1, 3) AS earlier ON n % 29 = 0"
+    async with engine.begin() as connection:
+        await connection.execute(text("SET LOCAL maintenance_work_mem = '256MB'"))
+        await _copy(connection, TABLES.live, _LIVE, ("dag_id", model.dag_id), tasks)
+        await _copy(connection, TABLES.history, _ARCHIVED, ("dag_id", model.dag_id), tasks, earlier_tries)
+        await _copy(connection, TABLES.decisions, _DECIDED, ("task_key", model.key), tasks)
+        await connection.execute(TABLES.counts.delete())
+        counted = "SELECT log_partition, coalesce(state, 'null'), count(*) FROM task_instance GROUP BY 1, 2"
+        await connection.execute(text(f"INSERT INTO task_count {counted}"))
+    async with engine.connect() as connection:
+        await connection.execution_options(isolation_level="AUTOCOMMIT")
+        await connection.execute(text("VACUUM ANALYZE task_instance, task_instance_history, task_decision"))
+
+
+async def _copy(
+    connection: AsyncConnection,
+    table: Table,
+    changed: dict[str, str],
+    model: tuple[str, str],
+    tasks: int,
+    join: str = "",
+) -> None:
+    for index in table.indexes:
+        await connection.run_sync(index.drop)
+    names = [column.name for column in table.columns]
+    values = ", ".join(changed.get(name, f"model.{name}") for name in names)
+    original = f"SELECT * FROM {table.name} WHERE {model[0]} = :model LIMIT 1"
+    source = f"({original}) AS model, ({_NUMBERED}) AS numbered {join}"
+    insert = f"INSERT INTO {table.name} ({', '.join(names)}) SELECT {values} FROM {source}"
+    await connection.execute(text(insert), {"model": model[1], "tasks": tasks})
+    for index in table.indexes:
+        await connection.run_sync(index.create)
