@@ -84,7 +84,7 @@ def test_each_version_has_its_own_openapi_document(embedded_stack):
     for document, current in ((old, False), (new, True)):
         assert ("server_terminated" in document["components"]["schemas"]["ReportedState"]["enum"]) == current
         assert ("410" in document["paths"]["/task-instances/{attempt_id}/state"]["patch"]["responses"]) == current
-    assert all(f"/execution/docs?version={version}" in read("docs").text for version in VERSIONS[:1] + VERSIONS[-1:])
+    assert httpx.get(f"{embedded_stack.url}/execution/docs").next_request.url.raw_path == b"/docs?api=execution"
 
 
 RUN = ("PATCH", "run", {"state": "running", "unixname": "me", "start_date": NOW} | OWNER)

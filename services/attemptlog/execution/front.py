@@ -4,6 +4,7 @@ import asyncio
 from functools import cached_property
 from typing import Final
 
+from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from attemptlog.api.bodies import MAX_BODY_BYTES
@@ -18,7 +19,9 @@ from attemptlog.execution.versions import NEWEST, VERSION_HEADER, choose_version
 ROOT: Final = "/execution"
 _PREFIX: Final = f"{ROOT}/"
 _ATTEMPTS: Final = f"{ROOT}/task-instances/"
-_DOCUMENTS: Final = frozenset({f"{ROOT}/docs", f"{ROOT}/openapi.json"})
+_DOCUMENT: Final = f"{ROOT}/openapi.json"
+# Cadwyn's own page loads a script from another host, which could read the web page's token.
+_REFERENCE: Final = RedirectResponse("../docs?api=execution")
 _VERSION: Final = VERSION_HEADER.lower().encode()
 # With a charset added, SDKs no longer recognise a refusal.
 _JSON: Final = (b"content-type", b"application/json")
@@ -36,7 +39,9 @@ class ExecutionApi:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http" or not scope["path"].startswith(_PREFIX):
             await self._others(scope, receive, send)
-        elif scope["path"] in _DOCUMENTS:
+        elif scope["path"] == f"{ROOT}/docs":
+            await _REFERENCE(scope, receive, send)
+        elif scope["path"] == _DOCUMENT:
             await self._document(scope, receive, send)
         else:
             await self._serve(_Exchange(scope, receive, send))
@@ -71,9 +76,7 @@ class ExecutionApi:
         return None
 
     async def _document(self, scope: Scope, receive: Receive, send: Send) -> None:
-        query = scope["query_string"]
-        if scope["path"].endswith(".json") and not query:
-            query = b"version=" + dict(scope["headers"]).get(_VERSION, NEWEST.encode())
+        query = scope["query_string"] or b"version=" + dict(scope["headers"]).get(_VERSION, NEWEST.encode())
         headers = [header for header in scope["headers"] if header[0] != _VERSION]
         app = await asyncio.shield(self._versioned)
         await app({**scope, "root_path": ROOT, "query_string": query, "headers": headers}, receive, send)

@@ -66,6 +66,7 @@ def versioned_app() -> Cadwyn:
         # It only documents the token, which was checked before the request came here.
         dependencies=[Depends(HTTPBearer(auto_error=False, description="An attempt's token"))],
         redirect_slashes=False,
+        docs_url=None,
         redoc_url=None,
     )
     app.generate_and_include_versioned_routers(_router, values.router, lookups.router)
