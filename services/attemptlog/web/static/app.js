@@ -27,7 +27,8 @@ let timer = null;
 function navigate() {
   takeTokenFromAddress();
   const { name, params } = currentRoute();
-  const key = JSON.stringify([name, ...["dag_id", "run_id", "task_id", "map_index"].map((it) => params.get(it))]);
+  const ids = ["dag_id", "run_id", "task_id"].map((it) => params.get(it));
+  const key = JSON.stringify([name, ...ids, params.get("map_index") ?? "-1"]);
   const arrived = key !== viewKey;
   if (arrived) {
     view?.leave?.();
