@@ -19,7 +19,8 @@ _EACH_APART = "writer,projector,api,scheduler"
 def over_http(servers: Servers, options: argparse.Namespace) -> dict[str, Any]:
     with deployed(servers, options.layout, partitions=options.partitions) as deployment:
         suite = http_suite.HttpSuite("attemptlog", deployment)
-        # The broker's compiler needs a long warm-up.
+        # The broker's compiler needs a long warm-up, and learns fastest from many small batches.
+        suite.warm_up(4, 18 * options.seconds)
         return http_suite.measure(suite, options.connections, options.seconds, warm_up=3 * options.seconds)
 
 

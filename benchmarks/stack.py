@@ -1,5 +1,6 @@
 """Real Kafka and PostgreSQL for a benchmark, and attemptlog's stacks on them."""
 
+import logging
 import os
 import secrets
 import tempfile
@@ -52,5 +53,7 @@ class Servers:
 
 @contextmanager
 def real_servers() -> Iterator[Servers]:
+    # aiokafka warns of each retry while a new topic finds its leader.
+    logging.getLogger("aiokafka").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory(prefix="attemptlog-benchmark-") as folder, ExitStack() as resources:
         yield Servers(Path(folder), resources)
