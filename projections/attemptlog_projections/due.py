@@ -1,9 +1,9 @@
 """What the scheduler looks for, and the record of which executors are alive."""
 
 from datetime import datetime, timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, bindparam, delete, select, union_all
+from sqlalchemy import ColumnElement, Select, bindparam, delete, exists, select, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog_events.state import TaskState
@@ -32,6 +32,9 @@ _TO_SCHEDULE = union_all(
         for due in (_LIVE.c.due_at <= _NOW, _LIVE.c.due_at.is_(None))
     ),
 )
+_OUTLOOK = select(
+    _TO_SCHEDULE.exists(), exists().where(_LIVE.c.runnable, _LIVE.c.state.in_(("queued", "running", "restarting")))
+)
 _GONE = select(EXECUTORS).where(EXECUTORS.c.expires_at <= _NOW)
 _OVERDUE = union_all(
     _rows(_LIVE.c.held, _LIVE.c.deadline <= _NOW),
@@ -42,6 +45,17 @@ _OVERDUE = union_all(
         _LIVE.c.executor.in_(_GONE.with_only_columns(EXECUTORS.c.name)),
     ),
 )
+
+
+class Outlook(NamedTuple):
+    """Whether any task with a `run` is due, and whether any is in a worker's hands."""
+
+    due: bool
+    under_way: bool
+
+
+async def outlook(connection: AsyncConnection, now: datetime) -> Outlook:
+    return Outlook(*(await connection.execute(_OUTLOOK, {"now": now})).one())
 
 
 async def tasks_to_schedule(connection: AsyncConnection, now: datetime) -> list[TaskState]:

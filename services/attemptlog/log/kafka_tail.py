@@ -16,7 +16,8 @@ from attemptlog.settings import Settings
 CONSUMER_OPTIONS: dict[str, Any] = {
     "auto_offset_reset": "none",
     "isolation_level": "read_committed",
-    "fetch_max_wait_ms": 200,
+    # A seek or a resume waits for the poll in flight. Shorter polls cost more CPU at rest.
+    "fetch_max_wait_ms": 400,
     "fetch_max_bytes": 8 * 1024 * 1024,
 }
 

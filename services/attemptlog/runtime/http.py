@@ -3,7 +3,7 @@
 import asyncio
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
 from starlette.types import ASGIApp
@@ -37,11 +37,19 @@ class HttpServer(uvicorn.Server):
             )
         )
         self._listener = listener
+        self._stopping = asyncio.Event()
 
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         """The process handles signals itself, because it must stop its services in order."""
         yield
+
+    async def main_loop(self) -> None:
+        """Uvicorn's own wakes ten times a second to look for a stop. Only the Date header needs a tick."""
+        while not await self.on_tick(0):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(1):
+                    await self._stopping.wait()
 
     async def run_until_cancelled(self) -> None:
         """On cancellation, requests in flight get their answers first."""
@@ -50,6 +58,7 @@ class HttpServer(uvicorn.Server):
             await asyncio.shield(serving)
         finally:
             self.should_exit = True
+            self._stopping.set()
             while not serving.done():
                 try:
                     await asyncio.wait([serving])

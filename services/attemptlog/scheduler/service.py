@@ -19,8 +19,11 @@ from attemptlog_events.commands import Command
 from attemptlog_events.state import TaskState
 from attemptlog_projections import due
 
+# While a task is under way, its replacement or retry may be due at any moment.
 _SCHEDULE_SECONDS = 0.1
+_SCHEDULE_SECONDS_AT_REST = 0.4
 _TIMEOUT_SECONDS = 1.0
+_RETRY_SECONDS = 0.5
 # A longer gap between two answers of the API may have hidden an outage.
 _LONGEST_GAP = 10.0
 # How long a proposal is not repeated for a row that looks the same.
@@ -52,28 +55,31 @@ class SchedulerService:
 
     async def run(self) -> None:
         async with ApiClient(self._url, self._token, patience=0) as api, task_group() as group:
-            group.create_task(self._repeat("schedule", _SCHEDULE_SECONDS, lambda: self._schedule(api)))
-            group.create_task(self._repeat("timeouts", _TIMEOUT_SECONDS, lambda: self._time_out(api)))
+            group.create_task(self._repeat("schedule", lambda: self._schedule(api)))
+            group.create_task(self._repeat("timeouts", lambda: self._time_out(api)))
 
-    async def _repeat(self, name: str, seconds: float, one_round: Callable[[], Awaitable[bool]]) -> None:
-        """A round that found work is followed by another at once."""
+    async def _repeat(self, name: str, one_round: Callable[[], Awaitable[float]]) -> None:
+        """A round returns the pause before the next, which is none if it found work."""
         while True:
             try:
-                worked = await one_round()
+                pause = await one_round()
                 self._problems[name] = None
             except (Unavailable, Misconfigured) as error:
                 if self._problems[name] != str(error):
                     logger.warning("cannot propose; trying again", round=name, error=str(error))
-                worked, self._problems[name], self._answering_since = False, str(error), None
-            if not worked:
-                await asyncio.sleep(seconds)
+                pause, self._problems[name], self._answering_since = _RETRY_SECONDS, str(error), None
+            await asyncio.sleep(pause)
 
-    async def _schedule(self, api: ApiClient) -> bool:
+    async def _schedule(self, api: ApiClient) -> float:
+        now = datetime.now(UTC)
         async with reading(self._engine) as connection:
-            rows = await due.tasks_to_schedule(connection, datetime.now(UTC))
-        return await self._propose(api, ((row, proposals.schedule(row)) for row in rows))
+            outlook = await due.outlook(connection, now)
+            rows = await due.tasks_to_schedule(connection, now) if outlook.due else []
+        if await self._propose(api, ((row, proposals.schedule(row)) for row in rows)):
+            return 0
+        return _SCHEDULE_SECONDS if outlook.due or outlook.under_way else _SCHEDULE_SECONDS_AT_REST
 
-    async def _time_out(self, api: ApiClient) -> bool:
+    async def _time_out(self, api: ApiClient) -> float:
         now = datetime.now(UTC)
         availability = await api.get("/v1/availability")
         answering_for = min(self._note_answer(), availability["answering_for"])
@@ -82,9 +88,8 @@ class SchedulerService:
             executors = {row.executor for row in rows if row.executor is not None}
             gone = await due.gone_executors(connection, executors, now) if executors else {}
         await self._tidy(now)
-        if not availability["tables_current"]:
-            return False
-        return await self._propose(api, ((row, proposals.time_out(row, gone, answering_for)) for row in rows))
+        candidates = ((row, proposals.time_out(row, gone, answering_for)) for row in rows)
+        return 0 if availability["tables_current"] and await self._propose(api, candidates) else _TIMEOUT_SECONDS
 
     def _note_answer(self) -> float:
         """For how long this scheduler has seen the API answer."""
