@@ -221,7 +221,8 @@ class ImportedLiveAttempt(ImportedAttempt):
         return self
 
 
-_History = Annotated[tuple[ImportedAttempt, ...], Field(max_length=limits.IMPORTED_ATTEMPTS)]
+# Without fail_fast, a long list of bad items would cost an error each.
+_History = Annotated[tuple[ImportedAttempt, ...], Field(max_length=limits.IMPORTED_ATTEMPTS, fail_fast=True)]
 
 
 class Import(BaseCommand):

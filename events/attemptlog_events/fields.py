@@ -15,7 +15,7 @@ WITHOUT_NUL_OR_SLASH: Final = r"^[^\x00/]*$"
 
 
 def _check_contents(value: object, depth: int = 0) -> None:
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         if depth >= limits.PAYLOAD_DEPTH:
             raise ValueError(f"nested more than {limits.PAYLOAD_DEPTH} deep")
         for item in value.values() if isinstance(value, dict) else value:
@@ -28,10 +28,10 @@ def _check_contents(value: object, depth: int = 0) -> None:
 
 def _bounded(size: int) -> AfterValidator:
     def check(value: object) -> object:
-        _check_contents(value)
         # Measured as a decision will spell it, which can be longer than the publisher did.
         if len(msgspec.json.encode(value)) > size:
             raise ValueError(f"larger than {size} bytes as JSON")
+        _check_contents(value)
         return value
 
     return AfterValidator(check)

@@ -16,7 +16,6 @@ from sqlalchemy import (
     SmallInteger,
     Table,
     Text,
-    UniqueConstraint,
     Uuid,
     text,
 )
@@ -132,8 +131,8 @@ def _history(name: str, metadata: MetaData) -> Table:
         Column("archive_reason", Text, nullable=False),
         Column("archived_at", UtcTime, nullable=False),
         PrimaryKeyConstraint(*TASK_COLUMNS, "try_number", name=f"{name}_pkey"),
-        # Per task only: a writer cannot know of an id that was imported into another partition.
-        UniqueConstraint("attempt_id", *TASK_COLUMNS, name=f"{name}_attempt"),
+        # Not unique: an import may bring any id, and no accepted command may stop the projector.
+        Index(f"{name}_attempt", "attempt_id"),
         CheckConstraint("try_number >= 1", name="try_zero_is_never_archived"),
         CheckConstraint(
             "state IS NOT NULL AND state IN ('success', 'failed', 'skipped', 'upstream_failed', 'removed')",

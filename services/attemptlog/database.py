@@ -73,12 +73,22 @@ async def reading(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
 
 
 async def create_tables(engine: AsyncEngine, settings: Settings) -> None:
+    await _verify_encoding(engine)
     try:
         with database_errors():
             await migrate(engine, settings.database_schema)
     except ForeignTables as error:
         raise Misconfigured(f"{error}; choose another with ATTEMPTLOG_DATABASE_SCHEMA") from None
     await verify_tables(engine)
+
+
+async def _verify_encoding(engine: AsyncEngine) -> None:
+    """In any other, a single run id could stop the projector."""
+    if engine.dialect.name == "postgresql":
+        async with reading(engine) as connection:
+            encoding = (await connection.exec_driver_sql("SHOW server_encoding")).scalar_one()
+        if encoding not in ("UTF8", "SQL_ASCII"):
+            raise Misconfigured(f"the database's encoding is {encoding}, which cannot hold every id; it needs UTF8")
 
 
 async def verify_tables(engine: AsyncEngine) -> None:

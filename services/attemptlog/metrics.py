@@ -9,8 +9,7 @@ from dataclasses import dataclass
 from prometheus_client import REGISTRY, Counter, Histogram, Metric, generate_latest
 
 from attemptlog.log.interface import Record
-from attemptlog.writer.sequencer import Step
-from attemptlog_events.records import Decision
+from attemptlog_events.records import ChainRecord, Decision
 
 DECISIONS = Counter("attemptlog_decisions", "Decisions written", ["outcome", "reason"])
 DECISION_LATENCY = Histogram(
@@ -24,11 +23,11 @@ Source = Callable[[], Awaitable[list[Metric]]]
 _sources: list[Source] = []
 
 
-def count_decided(steps: Sequence[Step], commands: Sequence[Record]) -> None:
-    tally = Tally((record.outcome, record.reason) for record, _, _ in steps if type(record) is Decision)
+def count_decided(written: Sequence[ChainRecord], commands: Sequence[Record]) -> None:
+    tally = Tally((record.outcome, record.reason) for record in written if type(record) is Decision)
     for (outcome, reason), count in tally.items():
         DECISIONS.labels(outcome, reason or "").inc(count)
-    if steps:
+    if written:
         DECISION_LATENCY.observe(max(0.0, time.time() - commands[0].timestamp / 1000))
 
 

@@ -2,15 +2,17 @@
 
 import asyncio
 import random
+import uuid
 from collections import Counter
 
+import asyncpg
 import msgspec
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import MetaData, delete, func, select, text
+from sqlalchemy import MetaData, delete, func, make_url, select, text
 
-from attemptlog import Task
+from attemptlog import Settings, Task
 from attemptlog.database import create_tables, open_database
 from attemptlog.errors import Misconfigured
 from attemptlog_events import Checkpoint
@@ -122,3 +124,17 @@ async def test_another_programs_task_instance_table_is_left_alone(engine, settin
         await connection.execute(text(f"DROP TABLE {VERSION_TABLE}"))
     with pytest.raises(Misconfigured, match="not attemptlog's; choose another"):
         await create_tables(engine, settings)
+
+
+async def test_a_database_that_cannot_hold_every_id_is_refused(attemptlog_postgres):
+    name = f"latin_{uuid.uuid4().hex}"
+    settings = Settings(database_url=make_url(attemptlog_postgres).set(database=name).render_as_string(False))
+    server = await asyncpg.connect(attemptlog_postgres)
+    await server.execute(f"CREATE DATABASE {name} ENCODING LATIN1 LOCALE 'C' TEMPLATE template0")
+    try:
+        async with open_database(settings) as engine:
+            with pytest.raises(Misconfigured, match="encoding is LATIN1"):
+                await create_tables(engine, settings)
+    finally:
+        await server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+        await server.close()

@@ -16,7 +16,7 @@ from attemptlog.writer.sequencer import CURRENT_RULES
 from attemptlog.writer.store import DiskStore
 from attemptlog_events import Chain, ChainBroken, Checkpoint
 from attemptlog_events.chain import NewerRelease
-from tests.support.commands import command, retried_then_cleared
+from tests.support.commands import OWNER, command, retried_then_cleared, running
 
 
 @pytest.fixture
@@ -44,7 +44,7 @@ async def publish(log, commands):
 
 
 async def decide(writer, log, *commands):
-    return [step.record for step in await writer.write(await publish(log, commands))]
+    return await writer.write(await publish(log, commands))
 
 
 async def test_a_replaced_writer_that_wakes_up_changes_nothing(log, start_writer, task):
@@ -132,3 +132,20 @@ async def test_a_writer_refuses_a_head_decided_by_newer_rules(log, start_writer,
     await newer.snapshot(keep=2)
     with pytest.raises(NewerRelease, match="upgrade"):
         await start_writer()
+
+
+async def test_large_decisions_are_appended_before_more_are_made(log, start_writer, task, monkeypatch):
+    writer = await start_writer()
+    deferred = command("finish", task, try_number=1, state="deferred", deferral={"kwargs": "x" * 250_000})
+    await decide(writer, log, *running(task), deferred, command("resume", task), command("queue", task))
+    records = await publish(log, [command("start", task, try_number=1, **OWNER)] * 20)
+    heads, append = [writer.head.sequence], log.append
+
+    async def noting_the_head(*arguments):
+        heads.append(writer.head.sequence)
+        return await append(*arguments)
+
+    monkeypatch.setattr(log, "append", noting_the_head)
+    assert [it.outcome for it in await writer.write(records)] == ["applied"] + ["unchanged"] * 19
+    assert max(after - before for before, after in itertools.pairwise(heads)) == 4
+    assert (await start_writer()).head == writer.head

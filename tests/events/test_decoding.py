@@ -74,6 +74,11 @@ def test_a_malformed_command_names_its_field(document, message):
     assert str(refusal.value).startswith(message)
 
 
+def test_a_long_list_of_bad_attempts_costs_one_error():
+    with pytest.raises(InvalidCommand, match=r"^history\.0: [^;]*$"):
+        decode(command("import-history", TASK, history=[0] * 150_000))
+
+
 def test_a_payload_is_measured_as_the_decision_will_spell_it():
     short = json.dumps(command("resume", TASK, event="HERE")).replace('"HERE"', f"[{','.join(['1e15'] * 50000)}]")
     assert len(short) < limits.PAYLOAD_BYTES

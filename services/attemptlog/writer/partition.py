@@ -1,7 +1,7 @@
 """Writing one partition's chain."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import aclosing
 
 import structlog
@@ -13,8 +13,9 @@ from attemptlog.writer import snapshots
 from attemptlog.writer.sequencer import CURRENT_RULES, Progress, Rules, Sequencer, Step, forwarded_copy
 from attemptlog.writer.store import DiskStore
 from attemptlog_events.chain import Chain, Checkpoint
-from attemptlog_events.records import Forwarded
+from attemptlog_events.records import ChainRecord, Forwarded
 
+_DECIDE_BYTES = 768 * 1024
 _COMMIT_AFTER_BYTES = 8 * 1024 * 1024
 
 logger = structlog.get_logger()
@@ -66,27 +67,27 @@ class PartitionWriter:
         self._next_offset = held.stop
         self._confirmed = True
 
-    async def write(self, records: Sequence[Record]) -> list[Step]:
+    async def write(self, records: Sequence[Record]) -> list[ChainRecord]:
         """Decides the commands that the chain does not have yet, and returns once their records are on it."""
         if not self._confirmed:
             raise RuntimeError("the writer must recover before it writes")
         self._confirmed = False
-        steps: list[Step] = []
-        forwards: dict[int, list[Message]] = {}
-        for source in records:
-            if source.offset > self._sequencer.head.command_offset:
-                step = self._sequencer.decide(source, self._next_offset + len(steps))
-                steps.append(step)
-                if type(step.record) is Forwarded and step.key is not None:
-                    copy = forwarded_copy(source, self.partition, step.key)
-                    forwards.setdefault(step.record.to_partition, []).append(copy)
-        if forwards:
-            await self._forward(forwards)
-        for batch in in_batches([Message(value, None if key is None else key.encode()) for _, value, key in steps]):
-            await self._extend(list(batch))
+        written: list[ChainRecord] = []
+        size = 0
+        undecided = (source for source in records if source.offset > self.head.command_offset)
+        while True:
+            steps, forwards = self._decide_some(undecided)
+            if not steps:
+                break
+            if forwards:
+                await self._forward(forwards)
+            for batch in in_batches([Message(value, None if key is None else key.encode()) for _, value, key in steps]):
+                await self._extend(list(batch))
+            written += [step.record for step in steps]
+            size += sum(len(step.value) for step in steps)
         self._confirmed = True
-        self._commit_when_due(sum(len(step.value) for step in steps))
-        return steps
+        self._commit_when_due(size)
+        return written
 
     def snapshot_is_due(self, every: int) -> bool:
         """The interval grows with the state, so a snapshot's cost per command does not."""
@@ -107,6 +108,22 @@ class PartitionWriter:
         if self._confirmed:
             self._commit()
         self._store.close()
+
+    def _decide_some(self, sources: Iterator[Record]) -> tuple[list[Step], dict[int, list[Message]]]:
+        """Stops at a size, because a large command is slow to read and a small one can have a large decision."""
+        steps: list[Step] = []
+        forwards: dict[int, list[Message]] = {}
+        size = 0
+        for source in sources:
+            step = self._sequencer.decide(source, self._next_offset + len(steps))
+            steps.append(step)
+            if type(step.record) is Forwarded and step.key is not None:
+                copy = forwarded_copy(source, self.partition, step.key)
+                forwards.setdefault(step.record.to_partition, []).append(copy)
+            size += max(len(source.value or b""), len(step.value))
+            if size >= _DECIDE_BYTES:
+                break
+        return steps, forwards
 
     async def _forward(self, forwards: dict[int, list[Message]]) -> None:
         async def send(partition: int, messages: list[Message]) -> None:

@@ -75,13 +75,13 @@ def upgrade() -> None:
         [*_TASK, "try_number"],
         *_attempt(),
         *_required(archive_reason=sa.Text, archived_at=_TIME),
-        sa.UniqueConstraint("attempt_id", *_TASK, name="task_instance_history_attempt"),
         sa.CheckConstraint("try_number >= 1", name="try_zero_is_never_archived"),
         sa.CheckConstraint(
             "state IS NOT NULL AND state IN ('success', 'failed', 'skipped', 'upstream_failed', 'removed')",
             name="archived_is_finished",
         ),
     )
+    op.create_index("task_instance_history_attempt", "task_instance_history", ["attempt_id"])
     _partial_index("task_instance_history_presumed", "task_instance_history", ["archived_at"], _PRESUMED)
     _create(
         "task_decision",
