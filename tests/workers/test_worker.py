@@ -36,6 +36,7 @@ def airflow(python, dag_file):
         (["/env/python /dags/*"], airflow("/env/python", "/dags/a.py"), True),
         (["/env/python", "/dags/*"], airflow("/env/python", "/dags/a.py"), True),
         (["/env/python"], airflow("/env/python", "/tmp/a.py"), False),
+        (["gzip app.log"], airflow("gzip", "app.log"), False),
         (["/dags/*"], airflow("/tmp/python", "/dags/a.py"), False),
     ],
 )

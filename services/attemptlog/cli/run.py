@@ -129,6 +129,10 @@ def _run_of(argv: list[str] | None, dag_file: str | None, python: str | None) ->
     if argv and argv[0] and dag_file is None and python is None:
         return {"argv": argv}
     if dag_file and python and not argv:
+        from attemptlog.worker.runs import names_python
+
+        if not names_python(python):
+            raise BadInput("--python: workers admit only a program whose file name begins with python or pypy")
         return {"airflow": {"python": python, "dag_file": dag_file}}
     raise BadInput("give either a command after --, or both --dag-file and --python")
 

@@ -45,8 +45,8 @@ class Foreground:
     async def _execute(self, claim: Claim) -> None:
         self.attempts_run += 1
         outcome = await supervise(self._host, claim, self._run, stop_is_final=True)
-        if not outcome.reported:
-            await self._host.executor.report_gone(claim, outcome.error, started=outcome.started)
+        # Also after a report: one that repeats a mark is accepted, and yet leaves the hold.
+        await self._host.executor.report_gone(claim, outcome.error, started=outcome.started)
 
     async def _next_turn(self) -> Row:
         """Waits until the task is ready to be claimed, or has finished."""

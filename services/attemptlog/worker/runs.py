@@ -33,6 +33,10 @@ def read_run(run: object) -> Run | None:
     return read if bool(read.argv) != (read.airflow is not None) else None
 
 
+def names_python(program: str) -> bool:
+    return program.rpartition("/")[2].startswith(("python", "pypy"))
+
+
 class Allowed:
     """A pattern is split into words as a shell would, and each word is a glob for one argument."""
 
@@ -44,6 +48,9 @@ class Allowed:
         if run.airflow is None:
             return self._admits(*run.argv)
         python, dag_file = run.airflow.python, run.airflow.dag_file
+        # Such a program runs before any start is accepted, so a pattern for another command must not admit it.
+        if not names_python(python):
+            return False
         as_a_pair = any(len(words) > 1 and _matches(words, (python, dag_file)) for words in self._words)
         return as_a_pair or (self._admits(python) and self._admits(dag_file))
 

@@ -19,11 +19,10 @@ _LATE_ANSWERS = 4
 
 @dataclass(frozen=True)
 class Outcome:
-    """What an executor event would say. `reported`: the service has heard of the end without one."""
+    """What an executor event would say."""
 
     error: str | None
     started: bool = True
-    reported: bool = False
 
 
 async def supervise(host: Host, claim: Claim, run: Run, *, stop_is_final: bool = False) -> Outcome:
@@ -120,8 +119,8 @@ class _Supervisor:
             answer = await self.client.report(state, ended_at, error)
         if not answer.accepted:
             # Also after a refused start: an earlier send of it may have been accepted, and its answer lost.
-            answer = await self.client.report("server_terminated", ended_at)
-        return Outcome(error, started, reported=answer.accepted or answer.status == 410)
+            await self.client.report("server_terminated", ended_at)
+        return Outcome(error, started)
 
     def _result(self, ending: Ending) -> tuple[str | None, str | None]:
         """The state to report and the error. No state: the platform failed, which an executor event says."""
