@@ -146,3 +146,13 @@ def test_overload_and_a_missing_writer_give_503_and_sending_again_is_safe(new_st
     while (again := post(stack, register)).status_code == 503:
         pass
     assert again.json()["reason"] == "duplicate"
+
+
+@pytest.mark.parametrize(("method", "path"), [("PUT", "/v1/executors"), ("POST", "/v1/attempt-tokens")])
+def test_a_body_is_read_after_the_token_and_within_its_limit(embedded_stack, method, path):
+    def status(body, **options):
+        return embedded_stack.http.request(method, path, content=body, **options).status_code
+
+    assert status(b"{", headers={"Authorization": ""}) == 401
+    assert status(b" " * (2 * 1024 * 1024 + 1)) == 413
+    assert status(b'{"name": "a", "timeout": NaN}') == 422

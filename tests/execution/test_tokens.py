@@ -106,3 +106,13 @@ def test_a_token_near_its_end_is_refreshed_until_its_attempt_has_ended(embedded_
     assert REFRESHED in attempt.heartbeat().headers
     attempt.report("server_terminated", **OWNER).raise_for_status()
     assert REFRESHED not in attempt.heartbeat().headers
+    assert REFRESHED not in attempt.report("success", hostname="half an owner").headers
+
+
+def test_a_finished_attempts_token_is_left_to_expire(embedded_stack, task, tokens):
+    attempt = started(embedded_stack, task)
+    short = attempt.token = tokens.mint_for_attempt(attempt.id, task, 1, lifetime=29)
+    assert REFRESHED in attempt.report("success").headers
+    attempt.token = short
+    for answer in (attempt.heartbeat(), attempt.report("success"), attempt.xcom("POST", "k", json=1)):
+        assert REFRESHED not in answer.headers

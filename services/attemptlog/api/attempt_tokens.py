@@ -4,11 +4,10 @@ from typing import Annotated
 from uuid import UUID
 
 from fastapi import APIRouter, Request
-from fastapi.exceptions import RequestValidationError
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field
 
 from attemptlog.api.auth import Worker
-from attemptlog.api.bodies import read_body
+from attemptlog.api.bodies import documented_body, read_model
 from attemptlog.api.context import Context
 from attemptlog.tokens import ATTEMPT_LIFETIME
 from attemptlog_events.fields import Count, Seconds
@@ -36,18 +35,10 @@ _SCHEMA["properties"]["task"] = _SCHEMA.pop("$defs")["Task"]
 router = APIRouter()
 
 
-@router.post(
-    "/v1/attempt-tokens",
-    openapi_extra={"requestBody": {"required": True, "content": {"application/json": {"schema": _SCHEMA}}}},
-    responses={413: {"description": "The body is over its limit"}, 422: {"description": "A field is malformed"}},
-)
+@router.post("/v1/attempt-tokens", **documented_body(_SCHEMA))
 async def mint_attempt_token(request: Request, context: Context, _: Worker) -> AttemptToken:
     """A token for /execution/ that acts as one dispatch of one attempt, and as nothing else."""
-    try:
-        wanted = TokenRequest.model_validate_json(await read_body(request))
-    except ValidationError as error:
-        problems = error.errors(include_url=False, include_input=False, include_context=False)
-        raise RequestValidationError(problems) from None
+    wanted = await read_model(request, TokenRequest)
     lifetime = min(wanted.lifetime or ATTEMPT_LIFETIME, _LONGEST_LIFETIME)
     return AttemptToken(
         token=context.tokens.mint_for_attempt(wanted.attempt_id, wanted.task, wanted.dispatch, lifetime)

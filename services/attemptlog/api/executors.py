@@ -3,10 +3,11 @@
 import time
 from datetime import UTC, datetime
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict
 
 from attemptlog.api.auth import Reader, Worker
+from attemptlog.api.bodies import documented_body, read_model
 from attemptlog.api.context import Context
 from attemptlog.database import database_errors, wait_for_tables
 from attemptlog.errors import Unavailable
@@ -30,9 +31,10 @@ class Availability(BaseModel):
     tables_current: bool
 
 
-@router.put("/executors", status_code=204, responses={400: {"description": "The body is not JSON"}})
-async def announce(context: Context, _: Worker, announcement: Announcement) -> None:
+@router.put("/executors", status_code=204, **documented_body(Announcement.model_json_schema()))
+async def announce(request: Request, context: Context, _: Worker) -> None:
     """An executor says that it is alive. It counts as gone if it does not say so again within `timeout` seconds."""
+    announcement = await read_model(request, Announcement)
     with database_errors():
         async with context.engine.begin() as connection:
             await announce_executor(connection, announcement.name, announcement.timeout, datetime.now(UTC))

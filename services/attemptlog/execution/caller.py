@@ -20,8 +20,7 @@ from attemptlog_events.task import Task
 from attemptlog_projections.queries import find_attempt, get_task
 
 _encode: Final = msgspec.json.Encoder().encode
-# After these, the token has nothing left to act on, so it is left to expire.
-_ENDED: Final = frozenset({"archived", "not_found", "stale_dispatch"})
+_UNDER_WAY: Final = frozenset({"queued", "running", "restarting"})
 _REFRESH_SECONDS: Final = 30
 _REFRESH_SHARE: Final = 0.2
 
@@ -74,9 +73,9 @@ class Caller:
         if grant.scope == "execution" and _expires_soon(grant):
             self._refresh(grant.dispatch)
         [decision] = await self.context.gateway.decide_all([Message(value, task.key.encode())])
+        if self.refreshed_token is not None and not _was_under_way(grant, decision):
+            self.refreshed_token = None
         if not decision.accepted:
-            if decision.reason in _ENDED:
-                self.refreshed_token = None
             raise self._refusal(decision)
         return decision
 
@@ -121,3 +120,12 @@ def _grant(context: ApiContext, authorization: str, starting: bool) -> AttemptGr
 
 def _expires_soon(grant: AttemptGrant) -> bool:
     return grant.expires - time.time() <= max(_REFRESH_SECONDS, (grant.expires - grant.issued) * _REFRESH_SHARE)
+
+
+def _was_under_way(grant: AttemptGrant, decision: Decision) -> bool:
+    """Otherwise the token is left to expire. A heartbeat or a report has events only if the attempt was held."""
+    if decision.type in ("heartbeat", "finish") and decision.events:
+        return True
+    if (live := decision.live) is None:
+        return False
+    return live.attempt_id == grant.attempt_id and grant.dispatch in (None, live.dispatch) and live.state in _UNDER_WAY
