@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from uuid import UUID
 
 import msgspec
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 from pydantic import BaseModel
 
 from attemptlog.api.auth import Worker
@@ -41,6 +41,7 @@ class Offers(BaseModel):
 
 @router.get("/claimable", responses={400: {"description": "A bad pattern"}})
 async def list_claimable(
+    request: Request,
     context: Context,
     _: Worker,
     allow: Annotated[list[Text], Query(min_length=1, max_length=200, description="As for `worker --allow`")],
@@ -56,8 +57,11 @@ async def list_claimable(
             scheduled.set()
 
     context.gateway.listeners.append(listen)
+    # A poll that nobody awaits any more would hold up the server's stop.
+    hung_up = asyncio.create_task(_until_disconnected(request))
+    hung_up.add_done_callback(lambda _: scheduled.set())
     try:
-        while True:
+        while not hung_up.done():
             scheduled.clear()
             await context.freshen(None)
             if offers := await _admitted(context, allowed, limit):
@@ -68,9 +72,16 @@ async def list_claimable(
                     await asyncio.sleep(_LEAST_PAUSE)
                     await scheduled.wait()
                     continue
-            return Offers(attempts=[])
+            break
+        return Offers(attempts=[])
     finally:
+        hung_up.cancel()
         context.gateway.listeners.remove(listen)
+
+
+async def _until_disconnected(request: Request) -> None:
+    while (await request.receive())["type"] != "http.disconnect":
+        pass
 
 
 async def _admitted(context: ApiContext, allowed: Allowed, limit: int) -> list[Offer]:
