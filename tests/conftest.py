@@ -1,5 +1,6 @@
 """Fixtures that the whole suite shares. The servers come from the `attemptlog.testing` plugin."""
 
+import gc
 import uuid
 from contextlib import ExitStack
 
@@ -23,6 +24,8 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # As the program does. Imports and the simulation take much longer at the default.
+    gc.set_threshold(50_000, 20, 20)
     for marker, description in OPT_IN.items():
         config.addinivalue_line("markers", f"{marker}: {description}")
 

@@ -16,6 +16,7 @@ from attemptlog.writer.partition import PartitionWriter
 from attemptlog.writer.sequencer import CURRENT_RULES
 from attemptlog.writer.snapshots import Manifest
 from attemptlog_events.chain import NewerRelease
+from attemptlog_events.records import encode_record
 from attemptlog_projections.tables import TABLES
 from tests.simulation.broker import Broker
 from tests.simulation.database import FaultyEngine, empty_database
@@ -35,9 +36,9 @@ class _WatchedWriter(PartitionWriter):
         self._process, self._disk = log.process, store
 
     async def write(self, records):
-        steps = await super().write(records)
-        self._process.world.written += [(self.partition, step.value) for step in steps]
-        return steps
+        written = await super().write(records)
+        self._process.world.written += [(self.partition, encode_record(record)) for record in written]
+        return written
 
     def close(self):
         self._disk.close() if self._process.killed else super().close()

@@ -36,9 +36,11 @@ def _install(version, folder):
         raise RuntimeError("installing a Task SDK needs uv: put it on PATH, or name it in $UV")
     shutil.rmtree(folder / "env", ignore_errors=True)
     (folder / "no-meta-package.txt").write_text('apache-airflow; sys_platform == "never"\n')
+    # Where Python may cache bytecode, it compiles only the small part that a worker imports.
+    compiling = ["--compile-bytecode"] if sys.dont_write_bytecode else []
     for arguments in (
         ["venv", "--no-project", "--python", PYTHON, "env"],
-        ["pip", "install", "--python", "env/bin/python", "--compile-bytecode", *REQUIREMENTS[version]],
+        ["pip", "install", "--python", "env/bin/python", *compiling, *REQUIREMENTS[version]],
     ):
         done = subprocess.run([uv, *arguments], cwd=folder, capture_output=True, text=True, timeout=1800)
         if done.returncode:

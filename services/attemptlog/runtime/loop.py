@@ -1,7 +1,6 @@
 """Running a coroutine as the program."""
 
 import asyncio
-import gc
 import signal
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -35,7 +34,5 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
         if not task.cancelled():
             task.result()
 
-    # Batches make many short-lived objects and few cycles, so the default threshold collects far too often.
-    gc.set_threshold(50_000, 20, 20)
     with fatal_error_logged():
         run(guarded())
