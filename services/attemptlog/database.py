@@ -23,6 +23,7 @@ _PASSING = ("08", "0A", "40", "53", "55", "57", "58")
 @asynccontextmanager
 async def open_database(settings: Settings) -> AsyncIterator[AsyncEngine]:
     """Connects only when first used, so a service can start while the database is down."""
+    _refuse_another_logs_tables(settings)
     if settings.database_url is not None:
         url = settings.database_url.get_secret_value()
     elif settings.kafka_bootstrap_servers:
@@ -37,6 +38,16 @@ async def open_database(settings: Settings) -> AsyncIterator[AsyncEngine]:
         yield engine
     finally:
         await engine.dispose()
+
+
+def _refuse_another_logs_tables(settings: Settings) -> None:
+    if (tables := settings.sqlite_file) is None or settings.kafka_bootstrap_servers:
+        return
+    beside, own = tables.parent / settings.embedded_log.name, settings.embedded_log
+    if beside.exists() and own.exists() and not beside.samefile(own):
+        raise BadInput(
+            f"ATTEMPTLOG_DATABASE_URL names {tables}, which belongs to another data folder than {own.parent}"
+        )
 
 
 @contextmanager

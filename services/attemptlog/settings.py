@@ -11,6 +11,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 from attemptlog.errors import BadInput
 
 DEFAULT_DATA = Path(".attemptlog")
+_TABLES = "tables.db"
 
 
 class Settings(BaseSettings):
@@ -62,12 +63,23 @@ class Settings(BaseSettings):
         given = {name: value for name, value in flags.items() if value is not None}
         data = Path(given.get("data") or os.environ.get("ATTEMPTLOG_DATA") or DEFAULT_DATA)
         try:
-            return cls(_env_file=data / "env", _env_file_encoding="utf-8-sig", **{**given, "data": data})
+            settings = cls(_env_file=data / "env", _env_file_encoding="utf-8-sig", **{**given, "data": data})
         except ValidationError as error:
             problems = (f"ATTEMPTLOG_{str(item['loc'][0]).upper()}: {item['msg']}" for item in error.errors())
             raise BadInput("; ".join(problems)) from None
         except (OSError, UnicodeError) as error:
             raise BadInput(f"cannot read {data / 'env'}: {error}") from None
+        from_file = "database_url" not in given and not os.environ.get("ATTEMPTLOG_DATABASE_URL")
+        if from_file and (tables := settings.sqlite_file) and tables.name == _TABLES and settings.embedded_log.exists():
+            # `dev` wrote an absolute path, which in a copied or moved folder still names the original's tables.
+            settings.database_url = SecretStr(settings.embedded_database_url)
+        return settings
+
+    @property
+    def sqlite_file(self) -> Path | None:
+        """The file that `database_url` names, if it names one."""
+        url = "" if self.database_url is None else self.database_url.get_secret_value()
+        return Path(url.partition(":///")[2]) if url.startswith("sqlite") else None
 
     @property
     def embedded_log(self) -> Path:
@@ -75,7 +87,7 @@ class Settings(BaseSettings):
 
     @property
     def embedded_database_url(self) -> str:
-        return f"sqlite:///{(self.data / 'tables.db').resolve()}"
+        return f"sqlite:///{(self.data / _TABLES).resolve()}"
 
 
 def write_env_file(data: Path, values: Mapping[str, str]) -> None:

@@ -143,3 +143,17 @@ async def test_earlier_heads_expose_a_history_that_is_rewritten_throughout(strea
 def test_a_head_that_cannot_be_read_is_refused(given):
     with pytest.raises(BadInput, match="PARTITION:SEQUENCE:HASH"):
         read_heads([given])
+
+
+@pytest.mark.parametrize("form", ["table", "json", "jsonl"])
+async def test_no_head_in_a_file_is_passed_over(stream, tmp_path, form):
+    def read(text):
+        (tmp_path / "reports").write_text(text)
+        return read_heads([str(tmp_path / "reports")])
+
+    report = stream.stack.cli("audit", "-o", form).stdout
+    head, other = read(report)
+    assert len(read(report + report.replace(head.hash, "0" * 64))) == 3
+    for damaged in (report.replace(head.hash, f"O{head.hash[1:]}"), report[: report.index(str(other))]):
+        with pytest.raises(BadInput, match="--since-head"):
+            read(damaged)
