@@ -22,6 +22,7 @@ _NESTED: Final[dict[str, type[BaseModel]]] = {
     "live": commands.ImportedLiveAttempt,
     "history": commands.ImportedAttempt,
 }
+_WHOLE_NUMBERS: Final = frozenset({"retries", "infra_retries", "max_tries", "try_number", "dispatch", "pid"})
 _PATTERN_PROBLEMS: Final = {WITHOUT_NUL: "must not hold NUL", WITHOUT_NUL_OR_SLASH: "must not hold / or NUL"}
 _PROBLEMS: Final = {
     "missing": "is required",
@@ -97,11 +98,18 @@ def _tidy(document: Any, model: type[BaseModel]) -> Any:
         if field == "state" and isinstance(value, str):
             value = value.strip().lower()
         elif field == "task" and isinstance(value, dict):
-            value = {name: part for name, part in value.items() if part is not None or name != "map_index"}
+            value = {name: _whole(part) for name, part in value.items() if part is not None or name != "map_index"}
+        elif field in _WHOLE_NUMBERS:
+            value = _whole(value)
         elif field in _NESTED:
             value = _tidy(value, _NESTED[field])
         tidied[field] = value
     return tidied
+
+
+def _whole(value: object) -> object:
+    """Data frames write 2 as 2.0."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _describe(error: ErrorDetails) -> str:

@@ -88,6 +88,8 @@ class Client:
 
         It begins after the given checkpoints. `{}` is the beginning of the stream, and None is now.
         """
+        if after and not all(isinstance(checkpoint, Checkpoint) for checkpoint in after.values()):
+            raise TypeError("`after` must map partitions to the Checkpoints that `follow` yielded")
         follower = await (Follower.from_now(self._log) if after is None else Follower.after(self._log, after))
         async with aclosing(follower.batches()) as batches:
             async for accepted in batches:

@@ -15,6 +15,9 @@ CommandLike = Command | Mapping[str, Any]
 
 def prepare(command: CommandLike) -> Command:
     """Checks a command as the writer will, and gives it a `command_id`, so that sending it again is safe."""
+    if not isinstance(command, BaseModel | Mapping):
+        problem = f"expected a command or a mapping, not a {type(command).__name__}"
+        raise InvalidCommand(f"command: {problem}; `send` takes one, and `send_all` and `publish` a list")
     try:
         encoded = encode_command(command) if isinstance(command, BaseModel) else msgspec.json.encode(dict(command))
     except (TypeError, ValueError) as error:

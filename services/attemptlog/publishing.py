@@ -52,6 +52,11 @@ async def publish_commands(
 ) -> AsyncIterator[list[Decision]]:
     async with AsyncExitStack() as stack:
         client: Client | ApiClient = await stack.enter_async_context(sender(settings))
+        if isinstance(client, ApiClient):
+            try:
+                await client.request("GET", "/healthz")
+            except Unavailable as error:
+                raise Unavailable(f"{error}\nnothing was sent") from None
         for start in range(0, len(commands), _WINDOW):
             window = commands[start : start + _WINDOW]
             try:

@@ -156,3 +156,8 @@ def test_a_body_is_read_after_the_token_and_within_its_limit(embedded_stack, met
     assert status(b"{", headers={"Authorization": ""}) == 401
     assert status(b" " * (2 * 1024 * 1024 + 1)) == 413
     assert status(b'{"name": "a", "timeout": NaN}') == 422
+
+
+def test_a_misspelt_filter_is_refused(embedded_stack):
+    answer = embedded_stack.http.get("/v1/tasks", params={"dagid": "etl"})
+    assert (answer.status_code, answer.json()["detail"][0]["loc"]) == (422, ["query", "dagid"])

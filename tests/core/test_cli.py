@@ -1,11 +1,18 @@
 import json
+import shutil
+import subprocess
+import sys
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 
 from attemptlog import Settings
+from attemptlog.cli.options import parse_task
+from attemptlog.database import open_database
 from attemptlog.errors import BadInput
 from attemptlog.launcher import free_port
+from attemptlog.settings import write_env_file
 from tests.support.commands import command, retried_then_cleared, running
 
 
@@ -91,3 +98,29 @@ def test_flags_override_variables_which_override_the_file(tmp_path, monkeypatch)
     assert (settings.url, settings.prefix, settings.host) == ("flag", "variable", "file")
     with pytest.raises(BadInput, match="ATTEMPTLOG_DATABASE_SCHEMA"):
         Settings.load(database_schema='x"; DROP TABLE y')
+
+
+def test_a_mapped_task_may_be_named_as_it_is_printed(task):
+    mapped = replace(task, map_index=3)
+    assert parse_task(str(mapped)) == parse_task(path(task), 3) == mapped
+    assert parse_task(str(mapped), -1) == replace(task, task_id="load[3]")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_a_full_disk_is_named():
+    with Path("/dev/full").open("w") as full:
+        argv = [sys.executable, "-m", "attemptlog", "schema", "commands"]
+        done = subprocess.run(argv, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert (done.returncode, done.stderr.count("\n"), "No space left" in done.stderr) == (2, 1, True)
+
+
+async def test_a_copied_data_folder_never_uses_the_originals_tables(tmp_path):
+    original, copy = Settings(data=tmp_path / "original"), tmp_path / "copy"
+    original.data.mkdir()
+    original.embedded_log.touch()
+    write_env_file(original.data, {"ATTEMPTLOG_DATABASE_URL": original.embedded_database_url})
+    shutil.copytree(original.data, copy)
+    assert Settings.load(data=copy).sqlite_file == copy / "tables.db"
+    with pytest.raises(BadInput, match="belongs to another data folder"):
+        async with open_database(Settings.load(data=copy, database_url=original.embedded_database_url)):
+            pass

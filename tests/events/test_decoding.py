@@ -86,6 +86,15 @@ def test_a_payload_is_measured_as_the_decision_will_spell_it():
         decode_command(short.encode())
 
 
+def test_a_whole_number_may_have_a_decimal_point():
+    spelled = command("register", Task("d", "r", "t", 3.0), retries=2.0)
+    assert encode_command(decode(spelled)) == encode_command(
+        decode(command("register", Task("d", "r", "t", 3), retries=2))
+    )
+    with pytest.raises(InvalidCommand, match="retries: "):
+        decode(spelled | {"retries": 2.5})
+
+
 def test_a_null_field_is_absent():
     nulls = command("register", TASK, retries=None, actor=None)
     nulls["task"]["map_index"] = None

@@ -138,7 +138,9 @@ def test_an_sdk_that_outlasts_its_attempt_is_stopped_before_the_executor_event(
     """A script stands for the hanging SDK. tests/sdk has the real ones."""
     stack = embedded_stack
     monkeypatch.setattr(airflow_task, "_SDK_HEARTBEAT_SECONDS", 0)
-    python = script(f"trap '' TERM; echo $2 $ATTEMPTLOG_EXECUTION_URL; echo $$ > {tmp_path}/pid; exec sleep 120")
+    python = script(
+        f"trap '' TERM; echo $2 $ATTEMPTLOG_EXECUTION_URL; echo $$ > {tmp_path}/pid; exec sleep 120", "python"
+    )
     (pid := tmp_path / "pid").touch()
     start_worker(stack, grace=0.2)
     stack.send(command("register", task, run=airflow(python, f"{tmp_path}/dag.py")))

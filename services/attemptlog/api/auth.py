@@ -30,7 +30,7 @@ Holder = Annotated[Principal | AttemptGrant, Depends(token_holder)]
 def _requires(*scopes: Scope) -> Callable[[Holder], Awaitable[Principal]]:
     async def principal(holder: Holder) -> Principal:
         if not isinstance(holder, Principal) or holder.scope not in scopes:
-            raise HTTPException(403, f"this route needs a token with the scope {' or '.join(scopes)}")
+            raise HTTPException(403, f"this needs a token with at least the scope {scopes[0]}; see `attemptlog token`")
         return holder
 
     return principal

@@ -3,7 +3,8 @@
 import base64
 from typing import Annotated
 
-from fastapi import Depends, HTTPException, Query
+from fastapi import Depends, HTTPException, Query, Request
+from fastapi.exceptions import RequestValidationError
 
 from attemptlog_events.fields import MapIndex, Name, Segment, Time
 from attemptlog_events.task import Task
@@ -27,6 +28,14 @@ async def _named_task(dag_id: Segment, run_id: Name, task_id: Segment, map_index
 
 
 NamedTask = Annotated[Task, Depends(_named_task)]
+
+
+async def refuse_unknown_parameters(request: Request) -> None:
+    """For a route with filters, where a misspelt one would select everything."""
+    known = {field.alias for field in request.scope["route"].dependant.query_params}
+    if unknown := sorted(set(request.query_params) - known):
+        problem = {"type": "extra_forbidden", "loc": ("query", unknown[0]), "msg": "is not a known parameter"}
+        raise RequestValidationError([problem])
 
 
 def cursor_after(task: Task) -> str:

@@ -5,13 +5,21 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import msgspec
-from fastapi import APIRouter, HTTPException, Query
+from fastapi import APIRouter, Depends, HTTPException, Query
 from pydantic import BaseModel, Field
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog.api.auth import Reader
 from attemptlog.api.context import Context
-from attemptlog.api.parameters import AsOf, Fresh, Limit, NamedTask, cursor_after, task_in_cursor
+from attemptlog.api.parameters import (
+    AsOf,
+    Fresh,
+    Limit,
+    NamedTask,
+    cursor_after,
+    refuse_unknown_parameters,
+    task_in_cursor,
+)
 from attemptlog.api.views import TaskView, TryView
 from attemptlog.database import reading
 from attemptlog.errors import NotFound
@@ -57,7 +65,9 @@ def unknown(task: Task) -> NotFound:
     return NotFound(f"the task {task} is not registered")
 
 
-@router.get("/tasks", responses={400: {"description": "A bad cursor"}})
+@router.get(
+    "/tasks", dependencies=[Depends(refuse_unknown_parameters)], responses={400: {"description": "A bad cursor"}}
+)
 async def list_tasks(
     context: Context,
     _: Reader,

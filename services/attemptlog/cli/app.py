@@ -1,5 +1,6 @@
 """The Typer application, the flags that every command shares, and exit statuses."""
 
+import errno
 import functools
 import inspect
 import io
@@ -106,11 +107,24 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(prog_name="attemptlog")
+        try:
+            app(prog_name="attemptlog")
+        finally:
+            sys.stdout.flush()
     except (AttemptlogError, ChainBroken, InvalidCommand) as error:
         note(f"attemptlog: {error}")
         sys.exit(2 if isinstance(error, InvalidCommand) else getattr(error, "exit_status", 1))
     except BrokenPipeError:
-        # The reader has gone, as with `| head`. Python would complain again when it flushes at exit.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(1)
+        # The reader has gone, as with `| head`.
+        _exit_without_output(1)
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        note(f"attemptlog: cannot write {error.filename or 'the output or a working file'}: {error.strerror}")
+        _exit_without_output(2)
+
+
+def _exit_without_output(status: int) -> None:
+    """Python would complain again when it flushes at exit."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    sys.exit(status)

@@ -42,6 +42,8 @@ async def audit(settings: Settings, since_head: SinceHead = None, output: Output
     from attemptlog.audit.stops import presumed_stops
 
     heads = read_heads(since_head or ())
+    if settings.sqlite_file is not None and not settings.sqlite_file.exists():
+        raise BadInput(f"there are no tables at {settings.sqlite_file}; `attemptlog rebuild` makes them from the log")
     with TemporaryDirectory(prefix="attemptlog-audit-") as folder:
         report = await run.audit(settings, Path(folder), heads, printing.progress)
         printing.print_report(report, presumed_stops(Path(folder), len(report.partitions)), output)

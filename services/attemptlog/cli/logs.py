@@ -1,6 +1,7 @@
 """The command that shows and follows an attempt's log."""
 
 import asyncio
+import itertools
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -23,7 +24,7 @@ _POLL_SECONDS = 0.5
 async def logs(
     settings: Settings,
     task: options.TaskPath,
-    map_index: options.MapIndex = -1,
+    map_index: options.MapIndex = None,
     try_number: Annotated[
         int | None, typer.Option("--try", min=1, help="Default: the latest that can have run.")
     ] = None,
@@ -35,13 +36,15 @@ async def logs(
     named = options.parse_task(task, map_index)
     async with ApiClient.from_settings(settings) as api:
         query = task_query(named) | {"try_number": try_number or await _latest_try(api, named, follow), "offset": 0}
-        while True:
+        for turn in itertools.count():
             page = await _next_page(api, query, follow)
             _write(page["text"])
             if page["complete"] or not (follow or page["text"]):
                 break
             query["offset"] = page["next_offset"]
             if not page["text"]:
+                if turn == 0:
+                    note(f"waiting for try {page['try_number']} to write something")
                 await asyncio.sleep(_POLL_SECONDS)
     if page["next_offset"] == 0:
         note(f"try {page['try_number']} has no log{'' if page['complete'] else ' yet'}")
@@ -50,9 +53,13 @@ async def logs(
 async def _latest_try(api: "ApiClient", task: Task, wait: bool) -> int:
     from attemptlog.api_client import task_query
 
+    said = False
     while (live := (await api.get("/v1/tries", task_query(task)))["task"])["log_try_number"] is None:
         if not wait or live["state"] is not None:
             raise NotFound(f"the task {task} has had no try yet")
+        if not said:
+            said = True
+            note("waiting for the first try to be scheduled")
         await asyncio.sleep(_POLL_SECONDS)
     shown = int(live["log_try_number"])
     if live["state"] == "up_for_retry":

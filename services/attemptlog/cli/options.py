@@ -1,5 +1,6 @@
 """Arguments that several commands share."""
 
+import re
 from typing import Annotated, Any
 
 import typer
@@ -9,7 +10,7 @@ from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import STATES
 
 TaskPath = Annotated[str, typer.Argument(metavar="TASK", help="dag_id/run_id/task_id", show_default=False)]
-MapIndex = Annotated[int, typer.Option(min=-1, help="The index of a mapped task.")]
+MapIndex = Annotated[int | None, typer.Option(min=-1, help="The index of a mapped task.")]
 Note = Annotated[str | None, typer.Option(help="Why. The stream keeps it.")]
 
 _FILTERS = "Filters"
@@ -24,6 +25,9 @@ StateFilter = Annotated[
 
 
 def parse_task(path: str, map_index: int | None = None) -> Task:
+    """A mapped task may be named as it is printed. With --map-index, brackets are part of the task id."""
+    if map_index is None and (mapped := re.fullmatch(r"(.*[^/])\[([0-9]{1,10})\]", path, re.DOTALL)):
+        path, map_index = mapped[1], int(mapped[2])
     try:
         path.encode()
         return Task.parse(path, -1 if map_index is None else map_index)
@@ -40,5 +44,9 @@ def filter_query(
     wanted = [state.strip().lower() for listed in states or () for state in listed.split(",")]
     if unknown := [state for state in wanted if state not in (*STATES, "null")]:
         raise BadInput(f"--state: {unknown[0]!r} is not one of null, {', '.join(STATES)}")
+    try:
+        f"{dag_id}{run_id}{task_id}".encode()
+    except UnicodeEncodeError:
+        raise BadInput("an id in a filter is not UTF-8") from None
     query = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": map_index, "state": wanted or None}
     return {name: value for name, value in query.items() if value is not None}

@@ -121,7 +121,7 @@ async def _task_pages(api: "ApiClient", query: dict[str, Any], limit: int | None
 async def show(
     settings: Settings,
     task: options.TaskPath,
-    map_index: options.MapIndex = -1,
+    map_index: options.MapIndex = None,
     as_of: AsOf = None,
     output: Output = Format.table,
 ) -> None:
@@ -146,7 +146,7 @@ async def show(
 
 @command()
 async def history(
-    settings: Settings, task: options.TaskPath, map_index: options.MapIndex = -1, output: Output = Format.table
+    settings: Settings, task: options.TaskPath, map_index: options.MapIndex = None, output: Output = Format.table
 ) -> None:
     """Say in plain words what happened to a task, and what it is waiting for."""
     from attemptlog.api_client import ApiClient, task_query

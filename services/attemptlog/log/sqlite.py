@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from filelock import FileLock, Timeout
 
-from attemptlog.errors import Misconfigured, MissingRecords, Unavailable
+from attemptlog.errors import BadInput, Misconfigured, MissingRecords, Unavailable
 from attemptlog.log.interface import STREAMS, Assignment, Batches, Headers, Message, Record, Stream, Subscription
 from attemptlog.log.layout import Layout
 from attemptlog_events import limits
@@ -75,7 +75,7 @@ class SqliteLog:
     @asynccontextmanager
     async def open(cls, path: Path) -> AsyncIterator["SqliteLog"]:
         if not path.exists():
-            raise Misconfigured(
+            raise BadInput(
                 f"there is no log at {path}; run `attemptlog dev`, or set ATTEMPTLOG_KAFKA_BOOTSTRAP_SERVERS"
             )
         try:

@@ -91,7 +91,10 @@ def _fork_task(argv: list[str], env: dict[str, str]) -> tuple[int, int, int]:
         if os.read(gate_out, 1):
             os.execvpe(argv[0], argv, env)
     except (OSError, ValueError) as error:
-        os.write(failure_in, f"cannot run {argv[0][:200]!r}: {getattr(error, 'strerror', None) or error}".encode())
+        reason = getattr(error, "strerror", None) or error
+        if isinstance(error, FileNotFoundError) and "/" in argv[0] and os.access(argv[0], os.F_OK):
+            reason = "the interpreter in its first line is missing, or the line ends in CRLF"
+        os.write(failure_in, f"cannot run {argv[0][:200]!r}: {reason}".encode())
     finally:
         os._exit(127)
 
