@@ -1,7 +1,7 @@
 """Fills the tables for the web benchmark with SQL, since deciding a million tasks would take most of its time.
 
 Each row is a copy of one that the projector wrote, with other ids, times and state. The shape is meant to be awkward:
-three tasks in ten belong to one DAG, `archive`, which is older than all others and has no failure.
+three tasks in ten belong to one Dag, `archive`, which is older than all others and has no failure.
 """
 
 from sqlalchemy import Table, text

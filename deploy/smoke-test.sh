@@ -1,5 +1,5 @@
 #!/bin/sh
-# Checks a running deployment from end to end, with one new task in the DAG `smoke`. It needs the API's settings.
+# Checks a running deployment from end to end, with one new task in the Dag `smoke`. It needs the API's settings.
 set -eu
 
 ATTEMPTLOG_TOKEN=$(attemptlog token --subject smoke-test --ttl 600)

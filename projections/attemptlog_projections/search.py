@@ -62,7 +62,7 @@ def _as_names(text: str) -> list[Match]:
     if not slash:
         return [Match("dag_id", text), Match("task_id", text)]
     run_id, slash, task_id = rest.rpartition("/")
-    # A run id may hold a slash, so what follows the DAG may be all run id.
+    # A run id may hold a slash, so what follows the Dag may be all run id.
     as_run = Match("run_id", rest, {"dag_id": dag_id})
     if not slash:
         return [as_run]
@@ -82,7 +82,7 @@ async def _as_attempt(connection: AsyncConnection, text: str) -> list[Match]:
 
 
 async def _dags_with_run(connection: AsyncConnection, prefix: str) -> list[str]:
-    """Hops from each DAG to the next in the primary key, and looks into each once."""
+    """Hops from each Dag to the next in the primary key, and looks into each once."""
     dags = select(func.min(_LIVE.c.dag_id).label("dag_id")).cte("dags", recursive=True)
     following = select(func.min(_LIVE.c.dag_id)).where(_LIVE.c.dag_id > dags.c.dag_id).scalar_subquery()
     dags = dags.union_all(select(following).where(dags.c.dag_id.is_not(None)))

@@ -105,7 +105,7 @@ def test_command_line(embedded_stack, task):
 
     told = stack.cli("history", str(task)).stdout
     assert 'cleared by test with the note "bad \\x1b[2Jinput"' in told and "forged" not in told
-    assert told.count("rejected as not_running") == 1 and "2 more times" in told
+    assert told.count("was told to stop") == 1 and "2 more times" in told
     assert "Now: Try 1 was cleared and waits for pid 1 on worker-1 to stop" in told
     assert f"as of {then}: running" in stack.cli("show", str(task), "--as-of", then).stdout
     listed = stack.cli("list", "--run", task.run_id, "--state", "running", "--as-of", then, "-o", "jsonl")

@@ -13,7 +13,7 @@ _QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-netwo
 
 @pytest.fixture
 def dag():
-    """A DAG id that no other test uses."""
+    """A Dag id that no other test uses."""
     return f"web-{uuid.uuid4().hex[:12]}"
 
 

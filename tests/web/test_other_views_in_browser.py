@@ -43,7 +43,7 @@ def test_the_list_keeps_its_filters_in_the_address_pages_and_updates(page, visit
     page.keyboard.press("/")
     expect(page.get_by_role("searchbox")).to_be_focused()
     page.keyboard.type(dag)
-    expect(page.get_by_role("main")).to_contain_text(f"whose DAG id starts with {dag}")
+    expect(page.get_by_role("main")).to_contain_text(f"whose Dag id starts with {dag}")
     page.get_by_role("link", name="Next").click()
     expect(rows).to_have_count(5)
     page.get_by_role("link", name="Previous").click()

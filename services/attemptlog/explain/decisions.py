@@ -56,6 +56,13 @@ def _error(error: str | None) -> str:
 
 
 def _rejection(decision: Decision) -> str:
+    # These two are part of every retry or running clear, and must not read like faults.
+    if decision.type == "executor-event" and decision.reason == "archived":
+        return "the executor reported the end of an attempt that was already archived, which changed nothing"
+    if decision.reason == "not_running" and (live := decision.live) is not None:
+        return (
+            f"the worker sent a heartbeat and was told to stop, since try {live.try_number} is {live.state or 'null'}"
+        )
     name = f"the {decision.type} command" if decision.type else "a command"
     return f"{name} was rejected as {decision.reason}" + (f": {decision.message}" if decision.message else "")
 

@@ -13,7 +13,7 @@ export function effectOfClear({ state, held, hostname, try_number }) {
   if (state === "restarting") return "Already cleared, so nothing changes.";
   if (held) return `The worker on ${hostname} is told to stop. Try ${try_number + 1} follows once it has.`;
   if (try_number === 0) return "Nothing has run, so no attempt is replaced. The task goes back to no state.";
-  if (state == null || state === "up_for_retry") return `Try ${try_number} waits no longer, with a fresh retry budget.`;
+  if (state == null || state === "up_for_retry") return `Try ${try_number} becomes due now, with a fresh retry budget.`;
   return `Try ${try_number} is archived, and try ${try_number + 1} follows with a fresh retry budget.`;
 }
 

@@ -53,7 +53,7 @@ function heading(task, buttons) {
       "div",
       h(
         "nav.crumbs",
-        { "aria-label": "DAG and run" },
+        { "aria-label": "Dag and run" },
         crumb(task.dag_id, `${task.dag_id}/`),
         " / ",
         crumb(task.run_id, `${task.dag_id}/${task.run_id}/`),

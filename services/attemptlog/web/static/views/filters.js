@@ -6,9 +6,9 @@ import { link, replaceRoute } from "../lib/routes.js";
 import { TONES, stateName, tone } from "../lib/states.js";
 
 const TYPING_MS = 200;
-const FIELDS = { dag_id: "DAG id", run_id: "run id", task_id: "task id", attempt_id: "attempt" };
+const FIELDS = { dag_id: "Dag id", run_id: "run id", task_id: "task id", attempt_id: "attempt" };
 const HINT = [
-  "Matches the start of a DAG, task or run id, in the same case; a path such as ",
+  "Matches the start of a Dag, task or run id, in the same case; a path such as ",
   h("code", "dag/run/task"), " or ", h("code", "dag/*/task"), "; or an attempt's UUID.",
 ];
 
