@@ -1,5 +1,6 @@
 """Auditing one partition: its chain, its decisions, and its share of the tables."""
 
+import asyncio
 import sqlite3
 from collections.abc import Callable
 from contextlib import aclosing, closing
@@ -27,7 +28,7 @@ _COMMIT_AFTER_RECORDS = 50_000
 
 class Job(NamedTuple):
     folder: Path
-    # The end of the decisions, read after the tables were copied, and where the tables were.
+    # The end of the decisions, read after the tables' snapshot began, and where the tables were.
     stop: int
     tables_at: Checkpoint
     earlier_heads: list[Head]
@@ -47,7 +48,7 @@ async def audit_partition(log: Log, job: Job, on_records: Callable[[int], None])
     with (
         TemporaryDirectory(dir=job.folder) as folder,
         closing(DiskStore(Path(folder, "state.db"))) as store,
-        closing(TableCheck(job.folder, partition)) as tables,
+        closing(TableCheck(job.folder, Path(folder), partition)) as tables,
         closing(open_scratch(notes_file(job.folder, partition), stops.SCHEMA + forwarding.SCHEMA)) as notes,
         notes,
     ):
@@ -152,14 +153,14 @@ class _PartitionAudit:
     async def _decide_again(self, start: Progress, decisions: range, commands: range) -> Checkpoint:
         redo = Redo(self._store, start, self._log.partitions, self._notes, self._report)
         chain, tables_at, hashes = Chain(start.head), self._job.tables_at.sequence, self._hashes
-        self._reach(redo, start)
+        await self._reach(redo, start)
         uncommitted = 0
         async with aclosing(answered_commands(self._log, chain, decisions.stop, commands)) as batches:
             async for batch in batches:
                 for record, at, value, source in batch:
                     redo.check(record, at, value, source, self._tables if at.sequence <= tables_at else None)
                     if at.sequence in hashes:
-                        self._reach(redo, start)
+                        await self._reach(redo, start)
                 self._on_records(len(batch))
                 if (uncommitted := uncommitted + len(batch)) >= _COMMIT_AFTER_RECORDS:
                     self._store.commit(redo.progress)
@@ -179,11 +180,15 @@ class _PartitionAudit:
         if at.sequence in self._hashes:
             self._hashes[at.sequence] = at.hash
 
-    def _reach(self, redo: Redo, start: Progress) -> None:
+    async def _reach(self, redo: Redo, start: Progress) -> None:
         at = redo.progress.head
         self._pass(at)
         if at.sequence == self._job.tables_at.sequence:
             self._store.commit(redo.progress)
+            while not self._tables.is_copied():
+                # Reporting is also how a worker learns that the audit was abandoned.
+                self._on_records(0)
+                await asyncio.sleep(0.05)
             self._findings += self._tables.compare(self._store, at, start.head.sequence)
             self._report.rows, self._report.tables_behind = self._tables.rows, 0
             if at != self._job.tables_at:

@@ -7,15 +7,17 @@ from typing import get_args
 
 from attemptlog.audit.forwarding import check_forwarding
 from attemptlog.audit.heads import Head
-from attemptlog.audit.partition import Job, audit_partition
+from attemptlog.audit.partition import Job, Result, audit_partition
 from attemptlog.audit.progress import Stage, silently
 from attemptlog.audit.report import Check, Report
-from attemptlog.audit.table_copy import copy_tables
+from attemptlog.audit.table_copy import begin_snapshot, copy_tables
 from attemptlog.audit.workers import audit_in_workers
-from attemptlog.database import open_database, verify_tables
+from attemptlog.database import open_database, reading, verify_tables
 from attemptlog.errors import BadInput
 from attemptlog.log import open_log
+from attemptlog.log.interface import Log
 from attemptlog.settings import Settings
+from attemptlog.tasks import task_group
 from attemptlog_events.chain import Checkpoint
 
 # Below this, starting processes takes longer than they save.
@@ -26,31 +28,27 @@ async def audit(
     settings: Settings, folder: Path, earlier_heads: Sequence[Head] = (), stage: Stage = silently
 ) -> Report:
     """Works in `folder`, which must be empty, and leaves there what `stops.presumed_stops` reads."""
-    async with open_log(settings) as log:
-        partitions = range(log.partitions)
-        if foreign := [head for head in earlier_heads if head.partition not in partitions]:
+    async with open_log(settings) as log, open_database(settings) as engine, task_group() as group:
+        if foreign := [head for head in earlier_heads if head.partition >= log.partitions]:
             raise BadInput(f"--since-head: this stream has no partition {foreign[0].partition}")
-        async with open_database(settings) as engine:
-            await verify_tables(engine)
-            projected, findings = await copy_tables(engine, folder, log.partitions, stage("table rows read", None))
-        # The order matters under traffic: the tables never pass these ends, nor these the ends of the commands.
-        held = await log.bounds("decisions", partitions)
-        jobs = [
-            Job(
-                folder,
-                held[partition].stop,
-                projected.get(partition) or Checkpoint.genesis(partition),
-                [head for head in earlier_heads if head.partition == partition],
-                settings.allow_expiry,
-            )
-            for partition in partitions
-        ]
-        total = sum(map(len, held.values()))
-        on_records = stage("records verified", total)
-        if total >= RECORDS_WORTH_WORKERS and min(len(jobs), os.cpu_count() or 1) > 1:
-            results = await audit_in_workers(settings, jobs, on_records)
-        else:
-            results = [await audit_partition(log, job, on_records) for job in jobs]
+        await verify_tables(engine)
+        async with reading(engine) as snapshot:
+            projected = await begin_snapshot(snapshot)
+            # The order matters under traffic: the tables never pass these ends, nor these the ends of the commands.
+            held = await log.bounds("decisions", range(log.partitions))
+            jobs = [
+                Job(
+                    folder,
+                    held[partition].stop,
+                    projected.get(partition) or Checkpoint.genesis(partition),
+                    [head for head in earlier_heads if head.partition == partition],
+                    settings.allow_expiry,
+                )
+                for partition in range(log.partitions)
+            ]
+            verifying = group.create_task(_verify(settings, log, jobs, sum(map(len, held.values())), stage))
+            findings = await copy_tables(snapshot, folder, log.partitions, stage("table rows read", None))
+        results = await verifying
     findings += [finding for result in results for finding in result.findings]
     findings += check_forwarding(folder, [result.span for result in results])
     reports = [result.report for result in results]
@@ -65,3 +63,11 @@ async def audit(
         not_covered=[item for result in results for item in result.not_covered],
         partitions=reports,
     )
+
+
+async def _verify(settings: Settings, log: Log, jobs: list[Job], records: int, stage: Stage) -> list[Result]:
+    """Runs beside the copying of the tables, which a partition needs only when it reaches their checkpoint."""
+    on_records = stage("records verified", records)
+    if records >= RECORDS_WORTH_WORKERS and min(len(jobs), os.cpu_count() or 1) > 1:
+        return await audit_in_workers(settings, jobs, on_records)
+    return [await audit_partition(log, job, on_records) for job in jobs]

@@ -16,7 +16,7 @@ from attemptlog_events.records import Decision
 from attemptlog_projections.rows import Row
 from attemptlog_projections.tables import TABLES
 
-_SCHEMA = "CREATE TEMP TABLE expected (kind INTEGER, key BLOB, data BLOB, position INTEGER);"
+_SCHEMA = "CREATE TABLE expected (kind INTEGER, key BLOB, data BLOB, position INTEGER);"
 _DECISIONS = COMPARED.index(TABLES.decisions)
 _BUFFERED_ROWS = 2000
 _ALTERED_OR_MISSING = """
@@ -32,9 +32,10 @@ GROUP BY kind, key HAVING count(*) > 1 OR (kind, key) NOT IN (SELECT kind, key F
 
 
 class TableCheck:
-    def __init__(self, folder: Path, partition: int) -> None:
+    def __init__(self, folder: Path, scratch: Path, partition: int) -> None:
         self.rows = 0
-        self._db = open_scratch(copy_file(folder), _SCHEMA)
+        self._copy = copy_file(folder)
+        self._db = open_scratch(scratch / "expected.db", _SCHEMA)
         self._partition = partition
         self._buffer: list[Row] = []
 
@@ -45,10 +46,15 @@ class TableCheck:
             if len(self._buffer) >= _BUFFERED_ROWS:
                 self._flush()
 
+    def is_copied(self) -> bool:
+        return self._copy.exists()
+
     def compare(self, store: DiskStore, at: Checkpoint, expired: int) -> list[Finding]:
         """The store must be committed as of `at`. Decisions up to the sequence number `expired` are not compared."""
         self._flush()
         self._expect_state(store)
+        self._db.commit()
+        self._db.execute("ATTACH ? AS copy", (str(self._copy),))
         given = {"part": self._partition, "decisions": _DECISIONS, "expired": expired, "limit": FINDINGS_PER_CHECK}
         differing = self._db.execute(_ALTERED_OR_MISSING, given).fetchall()
         if differing or self._db.execute(_COUNT, given).fetchone()[0] != self.rows:

@@ -1,4 +1,4 @@
-"""Copying the tables to a scratch file in one snapshot, so that no transaction stays open while the stream is read."""
+"""Copying the tables to a scratch file in one snapshot, so that no transaction lasts as long as the audit."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import closing
@@ -8,11 +8,10 @@ from typing import Any
 
 import msgspec
 from sqlalchemy import Table, func, select
-from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog.audit.report import FINDINGS_PER_CHECK, Finding
 from attemptlog.audit.scratch import open_scratch
-from attemptlog.database import reading
 from attemptlog.errors import AttemptlogError
 from attemptlog_events.chain import Checkpoint, digest
 from attemptlog_events.task import Task
@@ -52,24 +51,22 @@ def task_in_row(table: Table, row: Sequence[Any]) -> Task | None:
 
 
 async def copy_tables(
-    engine: AsyncEngine, folder: Path, partitions: int, on_rows: Callable[[int], None]
-) -> tuple[dict[int, Checkpoint], list[Finding]]:
-    """Returns the projector's checkpoints in that snapshot, and the rows that belong to no partition."""
-    with closing(open_scratch(copy_file(folder), _SCHEMA)) as copy:
-        async with reading(engine) as connection:
-            await _begin_snapshot(connection)
-            checkpoints = await read_checkpoints(connection)
-            findings: list[Finding] = []
-            for kind, table in enumerate(COMPARED):
-                key_of, partition = key_getter(table), table.columns.keys().index("log_partition")
-                try:
-                    async for rows in _pages(connection, table):
-                        copied = [(row[partition], kind, key_of(row), encode_row(row)) for row in rows]
-                        copy.executemany("INSERT INTO found VALUES (?, ?, ?, ?)", copied)
-                        on_rows(len(rows))
-                except (ValueError, TypeError, OverflowError) as error:
-                    # SQLite lets anything into any column.
-                    raise AttemptlogError(f"{table.name} holds a value that no projector wrote: {error}") from None
+    snapshot: AsyncConnection, folder: Path, partitions: int, on_rows: Callable[[int], None]
+) -> list[Finding]:
+    """The file appears once it is whole. Returns the rows that belong to no partition."""
+    draft = copy_file(folder).with_suffix(".new")
+    findings: list[Finding] = []
+    with closing(open_scratch(draft, _SCHEMA)) as copy:
+        for kind, table in enumerate(COMPARED):
+            key_of, partition = key_getter(table), table.columns.keys().index("log_partition")
+            try:
+                async for rows in _pages(snapshot, table):
+                    copied = [(row[partition], kind, key_of(row), encode_row(row)) for row in rows]
+                    copy.executemany("INSERT INTO found VALUES (?, ?, ?, ?)", copied)
+                    on_rows(len(rows))
+            except (ValueError, TypeError, OverflowError) as error:
+                # SQLite lets anything into any column.
+                raise AttemptlogError(f"{table.name} holds a value that no projector wrote: {error}") from None
         copy.execute("CREATE INDEX found_by_key ON found (part, kind, key)")
         copy.commit()
         strays = "SELECT part, kind, data FROM found WHERE part < 0 OR part >= ? LIMIT ?"
@@ -77,15 +74,18 @@ async def copy_tables(
             table, problem = COMPARED[kind], "the row names a partition that does not exist"
             task = task_in_row(table, msgspec.msgpack.decode(data))
             findings.append(Finding("table", None, None, problem, task, table.name, "log_partition", None, part))
-    return checkpoints, findings
+    draft.rename(copy_file(folder))
+    return findings
 
 
-async def _begin_snapshot(connection: AsyncConnection) -> None:
+async def begin_snapshot(connection: AsyncConnection) -> dict[int, Checkpoint]:
+    """Returns the projector's checkpoints in that snapshot."""
     if connection.dialect.name == "postgresql":
         await connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
         # The snapshot is taken after the locks, so a rebuild's swap falls wholly before it or after it.
         names = ", ".join(table.name for table in (TABLES.checkpoints, *COMPARED))
         await connection.exec_driver_sql(f"LOCK TABLE {names} IN ACCESS SHARE MODE")
+    return await read_checkpoints(connection)
 
 
 async def _pages(connection: AsyncConnection, table: Table) -> AsyncIterator[list[Row]]:

@@ -52,6 +52,7 @@ def _prepare(settings: Settings, read: Any, abandoned: Any) -> None:
     threading.Thread(target=_exit_with_parent, daemon=True).start()
     # Batches make many short-lived objects and few cycles.
     gc.set_threshold(50_000, 20, 20)
+    gc.freeze()
 
 
 def _exit_with_parent() -> None:
