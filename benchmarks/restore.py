@@ -12,7 +12,7 @@ from attemptlog.client import Client
 from attemptlog.log import open_log
 from attemptlog.log.placement import partition_of
 from attemptlog.settings import Settings
-from attemptlog.writer.snapshots import manifests
+from attemptlog.writer.snapshots import ROWS_PER_DECISION, manifests
 from attemptlog_events.commands import Heartbeat
 from benchmarks.deployment import Deployment, Queued, Record
 from benchmarks.failure import expect
@@ -53,7 +53,7 @@ def measure(deployment: Deployment) -> dict[str, Any]:
 def _heartbeats_until_nearly_due(deployment: Deployment, running: dict[int, list[Queued]]) -> Iterator[Record]:
     rows = dict(deployment.tables.rows(_ROWS))
     for partition, tail in _tails(deployment).items():
-        interval = max(deployment.stack.settings.snapshot_every, rows[partition] // 2)
+        interval = max(deployment.stack.settings.snapshot_every, rows[partition] // ROWS_PER_DECISION)
         beats = itertools.cycle([worker_record("heartbeat", attempt) for attempt in running[partition]])
         yield from itertools.islice(beats, max(0, int(_SHARE_OF_INTERVAL * interval) - tail))
 

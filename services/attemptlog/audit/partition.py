@@ -47,7 +47,7 @@ async def audit_partition(log: Log, job: Job, on_records: Callable[[int], None])
     partition = job.tables_at.partition
     with (
         TemporaryDirectory(dir=job.folder) as folder,
-        closing(DiskStore(Path(folder, "state.db"))) as store,
+        closing(DiskStore(Path(folder, "state.db"), scratch=True)) as store,
         closing(TableCheck(job.folder, Path(folder), partition)) as tables,
         closing(open_scratch(notes_file(job.folder, partition), stops.SCHEMA + forwarding.SCHEMA)) as notes,
         notes,

@@ -6,7 +6,9 @@ from pathlib import Path
 
 def open_scratch(path: Path, schema: str = "") -> sqlite3.Connection:
     connection = sqlite3.connect(path)
-    connection.executescript(f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; {schema}")
+    connection.executescript(
+        f"PRAGMA journal_mode = OFF; PRAGMA synchronous = OFF; PRAGMA cache_size = -8192; {schema}"
+    )
     return connection
 
 

@@ -90,9 +90,8 @@ class PartitionWriter:
         return written
 
     def snapshot_is_due(self, every: int) -> bool:
-        """The interval grows with the state, so a snapshot's cost per command does not."""
         behind = self.head.sequence - self.snapshot_sequence
-        return behind >= every and behind >= self._store.size() // 2
+        return behind >= every and behind >= self._store.size() // snapshots.ROWS_PER_DECISION
 
     async def snapshot(self, keep: int) -> None:
         """Takes a snapshot as of now, unless a batch is in flight. Writing may go on meanwhile."""

@@ -20,6 +20,8 @@ from attemptlog.writer.store import DiskStore, Rows, Table
 from attemptlog_events.chain import ChainBroken, digest
 
 SNAPSHOT_VERSION = 1
+# The interval between snapshots grows with the state, so their cost per decision does not. More shortens a restore.
+ROWS_PER_DECISION = 3
 _MANIFEST_KEY = b"manifest"
 _CHUNK_BYTES = 512 * 1024
 _decode_page = msgspec.msgpack.Decoder(tuple[Table, Rows]).decode

@@ -32,6 +32,7 @@ CREATE TABLE IF NOT EXISTS value (
 """
 _CACHED_TASKS = 2000
 _CACHED_BYTES = 2 * 1024 * 1024
+_SCRATCH_SCALE = 4
 _PAGE_BYTES = 256 * 1024
 
 _encode = msgspec.json.Encoder().encode
@@ -42,8 +43,10 @@ decode_archived = msgspec.json.Decoder(ArchivedAttempt).decode
 class DiskStore:
     """Changes are provisional until `commit`, which saves them together with the progress that they reflect."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, *, scratch: bool = False) -> None:
+        """A `scratch` store is its process's only one and is thrown away, so it caches more and never syncs."""
         self._path = path
+        self._scale = _SCRATCH_SCALE if scratch else 1
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             self._db = self._open()
@@ -51,6 +54,8 @@ class DiskStore:
             for suffix in ("", "-wal", "-shm"):
                 Path(f"{path}{suffix}").unlink(missing_ok=True)
             self._db = self._open()
+        if scratch:
+            self._db.executescript("PRAGMA synchronous = OFF; PRAGMA cache_size = -16384")
         # The tasks touched since the last write to disk, and those of the period before.
         self._changed: dict[str, TaskState] = {}
         self._recent: dict[str, TaskState] = {}
@@ -72,7 +77,7 @@ class DiskStore:
     def put(self, key: str, state: TaskState) -> None:
         self._changed[key] = state
         self._absent = None
-        if len(self._changed) >= _CACHED_TASKS or self._loaded_bytes >= _CACHED_BYTES:
+        if len(self._changed) >= _CACHED_TASKS * self._scale or self._loaded_bytes >= _CACHED_BYTES:
             self._write_changed()
 
     def archive(self, key: str, attempt: ArchivedAttempt) -> None:
