@@ -9,7 +9,7 @@ from benchmarks.failure import expect
 from benchmarks.stream_load import timed
 from benchmarks.usage import describe_cpu, progress
 
-_ROUNDS = 3
+_ROUNDS = 9
 
 
 def measure(deployment: Deployment, tries: int) -> dict[str, Any]:

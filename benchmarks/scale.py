@@ -1,4 +1,4 @@
-"""Grows one stream to each size, and measures there what must stay bounded.
+"""Grows a stream of each size, and measures on them what must stay bounded.
 
 A finished task is made by one `import` command, which leaves the state of a task that ran once and succeeded.
 """
@@ -7,6 +7,7 @@ import argparse
 import sys
 import time
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,11 @@ from benchmarks.failure import BenchmarkFailed, expect
 from benchmarks.http_load import WORKER
 from benchmarks.report import Target
 from benchmarks.stack import real_servers
-from benchmarks.stream_load import run_life_cycles
+from benchmarks.stream_load import StreamRate, run_life_cycles
 from benchmarks.usage import peak_megabytes, progress
 
 _STEP = 100_000
+_ROUNDS = 5
 _FINISHED = {
     "try_number": 1,
     "state": "success",
@@ -59,13 +61,20 @@ def clear_oldest(deployment: Deployment) -> float:
     return round(1000 * elapsed, 1)
 
 
-def measure_at(deployment: Deployment, tasks: int, options: argparse.Namespace) -> dict[str, Any]:
-    grow(deployment, tasks)
-    runs = sorted((run_life_cycles(deployment, options.commands) for _ in range(3)), key=lambda run: run.per_second)
+def throughputs(streams: Mapping[int, Deployment], commands: int) -> dict[int, list[StreamRate]]:
+    """The sizes take turns, so that a machine whose speed drifts treats them alike. Slowest first."""
+    rounds = [
+        {tasks: run_life_cycles(stream, commands, f"{tasks:,} tasks") for tasks, stream in streams.items()}
+        for _ in range(_ROUNDS)
+    ]
+    return {tasks: sorted((each[tasks] for each in rounds), key=lambda run: run.per_second) for tasks in streams}
+
+
+def measure_at(deployment: Deployment, tasks: int, runs: Sequence[StreamRate], tries: int) -> dict[str, Any]:
     results = {
         "tasks": tasks,
-        "stream": asdict(runs[1]) | {"runs": [run.per_second for run in runs]},
-        "history": history_cost.measure(deployment, options.tries),
+        "stream": asdict(runs[len(runs) // 2]) | {"runs": [run.per_second for run in runs]},
+        "history": history_cost.measure(deployment, tries),
         "restore": (restored := restore.measure(deployment)),
         "clear_oldest_ms": clear_oldest(deployment),
     }
@@ -89,7 +98,7 @@ def targets(sizes: Sequence[Mapping[str, Any]]) -> Iterator[Target]:
 def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     parser.add_argument("--tasks", type=int, nargs="+", default=[100_000, 1_000_000], help="the sizes")
-    parser.add_argument("--commands", type=int, default=50_000, help="in each of three throughput runs")
+    parser.add_argument("--commands", type=int, default=50_000, help="in each throughput run")
     parser.add_argument("--tries", type=int, default=3000, help="of the task with a long history")
     parser.add_argument("--partitions", type=int, default=12, help="of the stream")
     parser.add_argument("--output", type=Path, help="a file for the results, as JSON")
@@ -99,9 +108,15 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
     results: dict[str, Any] = {"machine": report.machine(), "partitions": options.partitions, "sizes": []}
     with real_servers() as servers:
-        with deployed(servers, "writer,projector", partitions=options.partitions) as deployment:
-            for tasks in sorted(options.tasks):
-                results["sizes"].append(measure_at(deployment, tasks, options))
+        with ExitStack() as running:
+            streams = {
+                tasks: running.enter_context(deployed(servers, "writer,projector", partitions=options.partitions))
+                for tasks in sorted(set(options.tasks))
+            }
+            for tasks, stream in streams.items():
+                grow(stream, tasks)
+            for tasks, runs in throughputs(streams, options.commands).items():
+                results["sizes"].append(measure_at(streams[tasks], tasks, runs, options.tries))
                 report.save(results, options.output)
         results["bytes_per_heartbeat"] = storage.measure(servers, max(100, options.commands // 10))
     report.save(results, options.output)

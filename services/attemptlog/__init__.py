@@ -1,6 +1,6 @@
 """attemptlog owns the identity and lifecycle of task attempts.
 
-The public surface is the names below, `attemptlog.testing`, and what `attemptlog_events` exports.
+The README lists the public surface, of which the names below are the client.
 """
 
 from importlib import import_module

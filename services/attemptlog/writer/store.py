@@ -17,6 +17,8 @@ from attemptlog_events.state import ArchivedAttempt, TaskState
 Table = Literal["task", "archive", "value"]
 Rows = list[tuple[Any, ...]]
 _SCHEMA = """
+PRAGMA page_size = 16384;
+PRAGMA cache_size = -4096;
 PRAGMA journal_mode = WAL;
 PRAGMA synchronous = NORMAL;
 PRAGMA journal_size_limit = 16777216;
