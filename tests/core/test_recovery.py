@@ -100,6 +100,17 @@ async def test_old_snapshots_are_pruned_and_one_off_the_chain_is_passed_over(log
     assert (await decide(await start_writer(), log, command("schedule", task)))[0].live.max_tries == 3
 
 
+async def test_a_late_manifest_hides_no_newer_snapshot(log, start_writer, task):
+    writer = await start_writer()
+    for commands in (running(task), [command("clear", task)]):
+        await decide(writer, log, *commands)
+        await writer.snapshot(keep=5)
+    [older] = [record async for batch in log.scan("snapshots", 0, range(1, 2)) for record in batch]
+    await log.append("snapshots", 0, [Message(older.value, older.key)])
+    await log.trim("decisions", 0, writer.head.offset + 1)
+    assert (await start_writer()).head == writer.head
+
+
 async def test_a_damaged_local_store_is_restored_from_the_log(log, start_writer, task, tmp_path):
     writer = await start_writer("disk")
     await decide(writer, log, *retried_then_cleared(task))

@@ -66,17 +66,19 @@ async def write_snapshot(log: Log, progress: Progress, pages: Iterable[tuple[Tab
 async def manifests(log: Log, partition: int) -> AsyncGenerator[tuple[int, Manifest], None]:
     """The complete snapshots, last written first, each with the offset at which it begins."""
     held = (await log.bounds("snapshots", [partition]))[partition]
-    offset = held.stop - 1
-    while offset >= held.start:
+    # Only a manifest's own chunks are passed over: a late one can have a whole newer snapshot among them.
+    chunks: set[int] = set()
+    for offset in reversed(held):
+        if offset in chunks:
+            continue
         try:
             batches = [records async for records in log.scan("snapshots", partition, range(offset, offset + 1))]
         except MissingRecords:
             return
         if batches and (manifest := _manifest_in(batches[0][0])) is not None:
-            offset = min(manifest.chunks, default=offset)
-            if offset >= held.start:
-                yield offset, manifest
-        offset -= 1
+            chunks.update(manifest.chunks)
+            if (start := min(manifest.chunks, default=offset)) >= held.start:
+                yield start, manifest
 
 
 async def usable_manifests(log: Log, partition: int, decisions: range) -> AsyncGenerator[Manifest, None]:
