@@ -25,8 +25,7 @@ async def earliest_start(
     """Genesis, or after expiry the oldest snapshot that both topics continue, loaded into the store."""
     if decisions.start == commands.start == 0:
         return Progress.genesis(partition)
-    usable = [manifest async for manifest in snapshots.usable_manifests(log, partition, decisions)]
-    for manifest in sorted(usable, key=lambda manifest: manifest.progress.head.sequence):
+    for manifest in await snapshots.oldest_usable_first(log, partition, decisions):
         if manifest.progress.head.command_offset + 1 >= commands.start:
             with suppress(snapshots.DamagedSnapshot, MissingRecords):
                 await snapshots.restore_snapshot(log, manifest, store)

@@ -27,8 +27,7 @@ class Filler:
 
     async def start_from_snapshot(self, partition: int, held: range) -> Checkpoint:
         """Takes the oldest one that the retained decisions continue, so that the least is taken on trust."""
-        usable = [manifest async for manifest in snapshots.usable_manifests(self._log, partition, held)]
-        for manifest in sorted(usable, key=lambda manifest: manifest.progress.head.sequence):
+        for manifest in await snapshots.oldest_usable_first(self._log, partition, held):
             with suppress(snapshots.DamagedSnapshot, MissingRecords):
                 await self._load(manifest)
                 return manifest.progress.head

@@ -98,6 +98,11 @@ async def usable_manifests(log: Log, partition: int, decisions: range) -> AsyncG
             yield manifest
 
 
+async def oldest_usable_first(log: Log, partition: int, decisions: range) -> list[Manifest]:
+    usable = [manifest async for manifest in usable_manifests(log, partition, decisions)]
+    return sorted(usable, key=lambda manifest: manifest.progress.head.sequence)
+
+
 async def read_snapshot(log: Log, manifest: Manifest) -> AsyncGenerator[tuple[Table, Rows], None]:
     partition = manifest.progress.head.partition
     offsets = range(min(manifest.chunks, default=0), max(manifest.chunks, default=-1) + 1)
