@@ -18,11 +18,11 @@ from typing import Any, NamedTuple
 import msgspec
 import psutil
 
-from attemptlog.database import open_database, reading
+from attemptlog.base.settings import Settings
 from attemptlog.log import open_log
 from attemptlog.log.interface import Message, in_batches
 from attemptlog.log.placement import partition_of
-from attemptlog.settings import Settings
+from attemptlog.tables.database import open_database, reading
 from attemptlog.testing.stack import Stack
 from attemptlog_events.task import Task
 from attemptlog_projections.projection import read_checkpoints

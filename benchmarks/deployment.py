@@ -10,9 +10,9 @@ import msgspec
 from confluent_kafka import KafkaError, Message, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec  # type: ignore[attr-defined]
 
+from attemptlog.base.tokens import Tokens
 from attemptlog.launcher import Child, free_port
 from attemptlog.testing.stack import Stack
-from attemptlog.tokens import Tokens
 from attemptlog_events import Task
 from benchmarks.database import Database
 from benchmarks.failure import BenchmarkFailed, expect

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import aclosing
 from typing import Any
 
-from attemptlog.client import Client
+from attemptlog.base.settings import Settings
+from attemptlog.client.client import Client
 from attemptlog.log import open_log
 from attemptlog.log.placement import partition_of
-from attemptlog.settings import Settings
-from attemptlog.writer.snapshots import ROWS_PER_DECISION, manifests
+from attemptlog.state.snapshots import ROWS_PER_DECISION, manifests
 from attemptlog_events.commands import Heartbeat
 from benchmarks.deployment import Deployment, Queued, Record
 from benchmarks.failure import expect

@@ -13,9 +13,9 @@ from dataclasses import asdict
 from typing import Any
 from uuid import UUID
 
-from attemptlog.database import open_database
+from attemptlog.api.web.task_list import cursor_at
+from attemptlog.tables.database import open_database
 from attemptlog.testing.stack import Stack
-from attemptlog.web.task_list import cursor_at
 from attemptlog_events.task import Task
 from attemptlog_events.times import parse_time
 from attemptlog_projections.listing import Place

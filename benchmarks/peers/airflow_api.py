@@ -11,8 +11,8 @@ from uuid import UUID
 
 import httpx
 
+from attemptlog.base.tokens import Tokens
 from attemptlog.launcher import Child, free_port
-from attemptlog.tokens import Tokens
 from benchmarks import http_suite
 from benchmarks.database import Database, scratch_database
 from benchmarks.deployment import TASKS_PER_RUN, TOKEN_SECONDS

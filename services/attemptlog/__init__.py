@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from attemptlog.client import Client
-    from attemptlog.errors import AttemptlogError, Unavailable
-    from attemptlog.settings import Settings
+    from attemptlog.base.errors import AttemptlogError, Unavailable
+    from attemptlog.base.settings import Settings
+    from attemptlog.client.client import Client
     from attemptlog_events import Checkpoint, Decision, InvalidCommand, Task, commands
 
 __all__ = [
@@ -23,7 +23,12 @@ __all__ = [
     "Unavailable",
     "commands",
 ]
-_OWN_MODULES = {"AttemptlogError": "errors", "Client": "client", "Settings": "settings", "Unavailable": "errors"}
+_OWN_MODULES = {
+    "AttemptlogError": "base.errors",
+    "Client": "client.client",
+    "Settings": "base.settings",
+    "Unavailable": "base.errors",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -8,9 +8,9 @@ from dataclasses import dataclass
 
 import httpx
 
-from attemptlog.errors import Unavailable
+from attemptlog.base.errors import Unavailable
 from attemptlog.launcher import Child, LocalKafka, LocalPostgres, free_port
-from attemptlog.log.kafka_connection import admin_client
+from attemptlog.log.kafka.connection import admin_client
 from attemptlog.testing import Stack
 
 PARTITIONS = 6

@@ -10,7 +10,7 @@ import uuid
 import httpx
 
 from attemptlog import Decision, Task
-from attemptlog.errors import Unavailable
+from attemptlog.base.errors import Unavailable
 from attemptlog.log.interface import Message
 from attemptlog.log.placement import partition_of
 from tests.chaos.cluster import PARTITIONS, ChaosFailure

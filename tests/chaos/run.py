@@ -7,10 +7,10 @@ import time
 from collections import defaultdict
 from dataclasses import dataclass, field
 
-from attemptlog.gateway import Gateway
+from attemptlog.base.aio import cancel, task_group
 from attemptlog.log import open_log
-from attemptlog.status import read_status_directly
-from attemptlog.tasks import cancel, task_group
+from attemptlog.log.gateway import Gateway
+from attemptlog.tables.status import read_status_directly
 from tests.chaos.checks import read_stream, violations
 from tests.chaos.cluster import PATIENCE_SECONDS, started_cluster
 from tests.chaos.faults import WRITER_KILLED, WRITER_STOPPED, Faults

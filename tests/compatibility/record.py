@@ -20,9 +20,9 @@ from attemptlog.log.interface import STREAMS
 from attemptlog.log.placement import partition_of
 from attemptlog.testing import Stack
 from attemptlog.testing.servers import kafka_server, postgres_server
-from tests.audit.streams import Stream, read
 from tests.compatibility import history
 from tests.compatibility.stored import DATA, SCHEMA_MARK, answers
+from tests.tools.audit.streams import Stream, read
 
 
 async def live_through_history(stack):

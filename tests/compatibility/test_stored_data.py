@@ -6,12 +6,12 @@ from dataclasses import asdict
 
 import pytest
 
-from attemptlog.replay import replay
 from attemptlog.testing import Stack
-from tests.audit.streams import Stream
+from attemptlog.tools.replay import replay
 from tests.compatibility import history
 from tests.compatibility.stored import DATA, answers, load_tables, load_topics, unpack_folder
 from tests.support.commands import OWNER, command, launch
+from tests.tools.audit.streams import Stream
 
 
 @pytest.fixture(params=sorted(path.name for path in DATA.iterdir()))

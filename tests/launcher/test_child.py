@@ -61,13 +61,13 @@ def test_dies_after_kill_9_of_its_parent(tmp_path: Path) -> None:
     with Child([sys.executable, "-c", script, tmp_path / "log"], log=tmp_path / "log") as parent:
         parent.wait_until(lambda: "ready" in parent.log_tail())
         descendants = psutil.Process(parent.pid).children(recursive=True)
-        assert len(descendants) == 3, "the guardian, the shell and its sleep"
+        assert len(descendants) == 3, "the tether, the shell and its sleep"
         os.kill(parent.pid, signal.SIGKILL)
         assert all_end_soon(descendants)
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can tie a program to its guardian")
-def test_dies_after_kill_9_of_its_guardian(tmp_path: Path) -> None:
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux can tie a program to its tether")
+def test_dies_after_kill_9_of_its_tether(tmp_path: Path) -> None:
     with Child(["sleep", "600"], log=tmp_path / "log") as child:
         program = psutil.Process(child.pid)
         os.kill(program.ppid(), signal.SIGKILL)

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from attemptlog.outgoing import prepare
+from attemptlog.client.outgoing import prepare
 from attemptlog.scheduler.proposals import time_out
 from attemptlog_events import ledger
 from attemptlog_events.store import MemoryStore

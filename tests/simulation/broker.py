@@ -4,7 +4,7 @@ import asyncio
 from collections import defaultdict
 from typing import NamedTuple
 
-from attemptlog.errors import MissingRecords
+from attemptlog.base.errors import MissingRecords
 from attemptlog.log.interface import STREAMS
 
 _START = 1_767_225_600_000

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from unittest.mock import patch
 
-from attemptlog.errors import Unavailable
-from attemptlog.gateway import Gateway
+from attemptlog.base.errors import Unavailable
 from attemptlog.log import decisions
+from attemptlog.log.gateway import Gateway
+from attemptlog.state.sequencer import Progress, Sequencer
+from attemptlog.state.store import DiskStore
 from attemptlog.writer.lane import Lane
 from attemptlog.writer.partition import Overtaken, PartitionWriter
-from attemptlog.writer.sequencer import Progress, Sequencer
-from attemptlog.writer.store import DiskStore
 from attemptlog_events.chain import Chain, Checkpoint, digest, read_record
 from attemptlog_projections.projection import Projection, StaleCheckpoint
 

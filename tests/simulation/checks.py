@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from attemptlog.log.interface import header
 from attemptlog.log.placement import partition_of
-from attemptlog.writer.sequencer import ORIGIN
-from attemptlog.writer.snapshots import read_snapshot
-from attemptlog.writer.store import decode_state
+from attemptlog.state.sequencer import ORIGIN
+from attemptlog.state.snapshots import read_snapshot
+from attemptlog.state.store import decode_state
 from attemptlog_events import events as ev
 from attemptlog_events.chain import Chain, Checkpoint
 from attemptlog_events.decoding import decode_command

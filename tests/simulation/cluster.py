@@ -7,14 +7,14 @@ from unittest.mock import patch
 
 import msgspec
 
-from attemptlog.errors import MissingRecords, Unavailable
-from attemptlog.gateway import Gateway
+from attemptlog.base.errors import MissingRecords, Unavailable
+from attemptlog.base.settings import Settings
+from attemptlog.log.gateway import Gateway
 from attemptlog.projector import service as projector_service
-from attemptlog.settings import Settings
+from attemptlog.state.sequencer import CURRENT_RULES
+from attemptlog.state.snapshots import Manifest
 from attemptlog.writer import service as writer_service
 from attemptlog.writer.partition import PartitionWriter
-from attemptlog.writer.sequencer import CURRENT_RULES
-from attemptlog.writer.snapshots import Manifest
 from attemptlog_events.chain import NewerRelease
 from attemptlog_events.records import encode_record
 from attemptlog_projections.tables import TABLES

@@ -5,7 +5,7 @@ from functools import cache
 
 from sqlalchemy import StaticPool, create_engine
 
-from attemptlog.errors import Unavailable
+from attemptlog.base.errors import Unavailable
 from attemptlog_projections.migrate import _upgrade
 from attemptlog_projections.tables import TABLES
 

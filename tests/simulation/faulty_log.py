@@ -3,7 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 
-from attemptlog.errors import Unavailable
+from attemptlog.base.errors import Unavailable
 from attemptlog.log.interface import Assignment
 
 

@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from attemptlog.writer.sequencer import CURRENT_RULES, Rules
+from attemptlog.state.sequencer import CURRENT_RULES, Rules
 
 
 def rules_of(version):

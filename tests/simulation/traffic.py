@@ -5,7 +5,7 @@ import json
 from contextlib import suppress
 
 from attemptlog import Task
-from attemptlog.errors import Unavailable
+from attemptlog.base.errors import Unavailable
 from attemptlog.log.interface import Message
 from attemptlog.log.placement import partition_of
 from tests.simulation.world import require

@@ -7,13 +7,14 @@ from fastapi import FastAPI, Request
 from fastapi.responses import JSONResponse
 from starlette.types import ASGIApp
 
-from attemptlog.api import attempt_tokens, claims, commands, executors, logs, tasks
-from attemptlog.api.context import ApiContext
+from attemptlog.api.execution import with_execution_api
 from attemptlog.api.probes import probe_routes
-from attemptlog.errors import AttemptlogError, BadInput, NotFound
-from attemptlog.execution import with_execution_api
-from attemptlog.schemas import openapi_components
-from attemptlog.web import add_web_page
+from attemptlog.api.schemas import openapi_components
+from attemptlog.api.shared.context import ApiContext
+from attemptlog.api.v1 import attempt_tokens, commands, executors, logs, tasks
+from attemptlog.api.v1 import claimable as claims
+from attemptlog.api.web import add_web_page
+from attemptlog.base.errors import AttemptlogError, BadInput, NotFound
 
 _STATUS: dict[type[Exception], int] = {BadInput: 400, NotFound: 404}
 _COMMON_RESPONSES: dict[int | str, dict[str, Any]] = {

@@ -6,7 +6,7 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
-from attemptlog.metrics import exposition
+from attemptlog.base.metrics import exposition
 
 Problems = Callable[[], Awaitable[list[str]]]
 

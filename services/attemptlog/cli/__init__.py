@@ -1,6 +1,21 @@
 """The command line. Each module registers its commands, and imports what is heavy only when one runs."""
 
-from attemptlog.cli import audit, demo, files, import_airflow, logs, operate, read, rebuild, run, serve  # noqa: F401
+from importlib import import_module
+
 from attemptlog.cli.app import main
 
 __all__ = ["main"]
+
+for _module in (
+    "audit",
+    "demo.command",
+    "files",
+    "import_airflow",
+    "logs",
+    "operate",
+    "read",
+    "rebuild",
+    "run",
+    "serve",
+):
+    import_module(f"{__name__}.{_module}")

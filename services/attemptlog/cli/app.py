@@ -13,11 +13,11 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from attemptlog.base.errors import AttemptlogError
+from attemptlog.base.logging import configure_logging
+from attemptlog.base.loop import run
+from attemptlog.base.settings import Settings
 from attemptlog.cli.output import note
-from attemptlog.errors import AttemptlogError
-from attemptlog.runtime.logging import configure_logging
-from attemptlog.runtime.loop import run
-from attemptlog.settings import Settings
 from attemptlog_events.chain import ChainBroken
 from attemptlog_events.decoding import InvalidCommand
 

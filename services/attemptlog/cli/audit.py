@@ -10,11 +10,11 @@ from typing import Annotated
 
 import typer
 
+from attemptlog.base.errors import BadInput
+from attemptlog.base.settings import Settings
 from attemptlog.cli.app import command
 from attemptlog.cli.options import DagFilter, IndexFilter, RunFilter, TaskFilter, parse_task
 from attemptlog.cli.output import Format, Output, note
-from attemptlog.errors import BadInput
-from attemptlog.settings import Settings
 from attemptlog_events.times import parse_time
 
 SinceHead = Annotated[
@@ -37,9 +37,10 @@ class Layout(StrEnum):
 @command()
 async def audit(settings: Settings, since_head: SinceHead = None, output: Output = Format.table) -> None:
     """Verify the commands, the decisions and the tables against each other. Exit 1 on any difference."""
-    from attemptlog.audit import printing, run
-    from attemptlog.audit.heads import read_heads
-    from attemptlog.audit.stops import presumed_stops
+    from attemptlog.cli import audit_report as printing
+    from attemptlog.tools.audit import run
+    from attemptlog.tools.audit.heads import read_heads
+    from attemptlog.tools.audit.stops import presumed_stops
 
     heads = read_heads(since_head or ())
     if settings.sqlite_file is not None and not settings.sqlite_file.exists():
@@ -64,8 +65,8 @@ async def export(
     output: Annotated[Layout, typer.Option("--output", "-o", help="The format of the output.")] = Layout.jsonl,
 ) -> None:
     """Print the decided commands with their log times, as a file that `replay` decides the same way."""
-    from attemptlog.audit.printing import progress
-    from attemptlog.export import Selection, export_lines
+    from attemptlog.cli.audit_report import progress
+    from attemptlog.tools.export import Selection, export_lines
 
     ids = {"dag_id": dag_id, "run_id": run_id, "task_id": task_id, "map_index": map_index}
     if task is not None:

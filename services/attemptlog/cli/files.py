@@ -7,10 +7,10 @@ from typing import Annotated
 
 import typer
 
+from attemptlog.base.settings import Settings
 from attemptlog.cli.app import command
 from attemptlog.cli.output import Format, Output, note, print_decisions, print_json
-from attemptlog.command_file import source_name
-from attemptlog.settings import Settings
+from attemptlog.tools.command_file import source_name
 from attemptlog_events.records import Decision
 
 File = Annotated[Path, typer.Argument(help="JSON Lines or a JSON array; - is standard input.", allow_dash=True)]
@@ -30,7 +30,7 @@ async def publish(
     output: Output = Format.table,
 ) -> None:
     """Check a whole file of commands, then append it to the stream."""
-    from attemptlog.publishing import check_file, publish_commands
+    from attemptlog.tools.publishing import check_file, publish_commands
 
     commands = await check_file(settings, file)
     decisions: list[Decision] = []
@@ -49,7 +49,7 @@ async def publish(
 @command()
 def replay(settings: Settings, file: File, output: Output = Format.table) -> None:
     """Decide a file of commands offline, with no service, and print the decisions."""
-    from attemptlog.replay import replay
+    from attemptlog.tools.replay import replay
 
     def decisions() -> Iterator[Decision]:
         for line, decision in replay(file, note):
@@ -63,7 +63,7 @@ def replay(settings: Settings, file: File, output: Output = Format.table) -> Non
 @command()
 def schema(document: Document) -> None:
     """Print the JSON Schema of a topic, or the AsyncAPI document of both."""
-    from attemptlog import schemas
+    from attemptlog.api import schemas
 
     makers = {"commands": schemas.command_schema, "decisions": schemas.decision_schema}
     print_json(schemas.asyncapi() if document is Document.asyncapi else makers[document]())

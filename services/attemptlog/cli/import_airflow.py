@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from attemptlog.base.settings import Settings
 from attemptlog.cli.app import command
 from attemptlog.cli.output import Format, Output
-from attemptlog.settings import Settings
 
 _SOURCE = "Airflow's metadata database as a postgresql:// or sqlite:/// URL, or a folder of CSV exports."
 
@@ -22,9 +22,9 @@ async def import_airflow(
     output: Output = Format.table,
 ) -> None:
     """Import Airflow 3's task instances and their history. Run it again to resume. Exit 1 if a row was left out."""
-    from attemptlog.airflow_import.importer import run_import
-    from attemptlog.airflow_import.printing import occasional_notes, print_report
-    from attemptlog.airflow_import.workspace import open_workspace
+    from attemptlog.cli.import_report import occasional_notes, print_report
+    from attemptlog.tools.airflow_import.importer import run_import
+    from attemptlog.tools.airflow_import.workspace import open_workspace
 
     with open_workspace() as workspace:
         report = await run_import(source, airflow_version, None if dry_run else settings, workspace, occasional_notes())

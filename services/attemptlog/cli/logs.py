@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from attemptlog.base.errors import NotFound, Unavailable
+from attemptlog.base.settings import Settings
 from attemptlog.cli import options
 from attemptlog.cli.app import command
 from attemptlog.cli.output import note, printable, state_in
-from attemptlog.errors import NotFound, Unavailable
-from attemptlog.settings import Settings
 from attemptlog_events.task import Task
 
 if TYPE_CHECKING:
-    from attemptlog.api_client import ApiClient
+    from attemptlog.client.http import ApiClient
 
 _POLL_SECONDS = 0.5
 
@@ -31,7 +31,7 @@ async def logs(
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing until the try has ended.")] = False,
 ) -> None:
     """Print what a try wrote to its standard output and error."""
-    from attemptlog.api_client import ApiClient, task_query
+    from attemptlog.client.http import ApiClient, task_query
 
     named = options.parse_task(task, map_index)
     async with ApiClient.from_settings(settings) as api:
@@ -51,7 +51,7 @@ async def logs(
 
 
 async def _latest_try(api: "ApiClient", task: Task, wait: bool) -> int:
-    from attemptlog.api_client import task_query
+    from attemptlog.client.http import task_query
 
     said = False
     while (live := (await api.get("/v1/tries", task_query(task)))["task"])["log_try_number"] is None:

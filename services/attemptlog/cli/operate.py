@@ -8,16 +8,16 @@ from uuid import UUID
 import msgspec
 import typer
 
+from attemptlog.base.errors import BadInput
+from attemptlog.base.settings import Settings
 from attemptlog.cli import options
 from attemptlog.cli.app import command
 from attemptlog.cli.output import Format, Output, note, print_decisions, print_items, task_in
 from attemptlog.cli.read import TASK_COLUMNS
-from attemptlog.errors import BadInput
-from attemptlog.settings import Settings
 from attemptlog_events.vocabulary import SUSPENDED, FinishedState
 
 if TYPE_CHECKING:
-    from attemptlog.api_client import ApiClient
+    from attemptlog.client.http import ApiClient
 
 OneTask = Annotated[str | None, typer.Argument(metavar="[TASK]", help="dag_id/run_id/task_id, or use the filters.")]
 AttemptGuard = Annotated[UUID | None, typer.Option("--attempt-id", help="Only if this is still the live attempt.")]
@@ -127,8 +127,8 @@ async def resume(
 
 
 async def _send(settings: Settings, selection: _Selection, fields: dict[str, Any], output: Format) -> None:
-    from attemptlog.api_client import ApiClient, task_query
-    from attemptlog.outgoing import prepare
+    from attemptlog.client.http import ApiClient, task_query
+    from attemptlog.client.outgoing import prepare
 
     prepare(fields | {"task": {"dag_id": "-", "run_id": "-", "task_id": "-"}})
     async with ApiClient.from_settings(settings) as api:

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from attemptlog.errors import BadInput
+from attemptlog.base.errors import BadInput
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import STATES
 

@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
+from attemptlog.base.errors import BadInput, NotFound
+from attemptlog.base.settings import Settings
 from attemptlog.cli import options
 from attemptlog.cli.app import command
 from attemptlog.cli.output import (
@@ -22,13 +24,11 @@ from attemptlog.cli.output import (
     task_in,
     to_the_second,
 )
-from attemptlog.errors import BadInput, NotFound
-from attemptlog.settings import Settings
 from attemptlog_events.records import Decision
 from attemptlog_events.times import format_time, parse_time
 
 if TYPE_CHECKING:
-    from attemptlog.api_client import ApiClient
+    from attemptlog.client.http import ApiClient
 
 TASK_COLUMNS: Columns = {
     "task": task_in,
@@ -88,7 +88,7 @@ async def list_tasks(
     output: Output = Format.table,
 ) -> None:
     """List tasks with their live attempts."""
-    from attemptlog.api_client import ApiClient
+    from attemptlog.client.http import ApiClient
 
     query = options.filter_query(dag_id, run_id, task_id, map_index, state) | {"as_of": _checked_time(as_of)}
     tasks: list[Any] = []
@@ -126,7 +126,7 @@ async def show(
     output: Output = Format.table,
 ) -> None:
     """Show a task and each of its tries."""
-    from attemptlog.api_client import ApiClient, task_query
+    from attemptlog.client.http import ApiClient, task_query
 
     named, time = options.parse_task(task, map_index), _checked_time(as_of)
     async with ApiClient.from_settings(settings) as api:
@@ -149,7 +149,7 @@ async def history(
     settings: Settings, task: options.TaskPath, map_index: options.MapIndex = None, output: Output = Format.table
 ) -> None:
     """Say in plain words what happened to a task, and what it is waiting for."""
-    from attemptlog.api_client import ApiClient, task_query
+    from attemptlog.client.http import ApiClient, task_query
 
     query = task_query(options.parse_task(task, map_index))
     async with ApiClient.from_settings(settings) as api:
@@ -183,12 +183,12 @@ def _print_story(items: list[Any]) -> None:
 async def status(settings: Settings, output: Output = Format.table) -> None:
     """Show each partition's owners and lag."""
     if settings.url is not None or not settings.kafka_bootstrap_servers:
-        from attemptlog.api_client import ApiClient
+        from attemptlog.client.http import ApiClient
 
         async with ApiClient.from_settings(settings) as api:
             found = await api.get("/v1/status")
     else:
-        from attemptlog.status import read_status_directly
+        from attemptlog.tables.status import read_status_directly
 
         found = (await read_status_directly(settings)).model_dump()
     print_items(found["partitions"], _STATUS_COLUMNS, output)

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
+from attemptlog.base.settings import Settings
 from attemptlog.cli.app import command
 from attemptlog.cli.output import Format, Output, note, print_json
-from attemptlog.settings import Settings
 
 Force = Annotated[bool, typer.Option("--force", help="Replace tables even if they hold decisions that the log lacks.")]
 
@@ -14,8 +14,8 @@ Force = Annotated[bool, typer.Option("--force", help="Replace tables even if the
 @command()
 async def rebuild(settings: Settings, force: Force = False, output: Output = Format.table) -> None:
     """Build fresh tables from the decisions and swap them in. Services go on, and it is safe to interrupt."""
-    from attemptlog.audit.printing import progress
-    from attemptlog.rebuild import run
+    from attemptlog.cli.audit_report import progress
+    from attemptlog.tools.rebuild import run
 
     rebuilt = await run.rebuild(settings, force=force, stage=progress, say=note)
     if output is not Format.table:

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from attemptlog.base.errors import AttemptlogError, BadInput
+from attemptlog.base.settings import Settings
 from attemptlog.cli import options
 from attemptlog.cli.app import command
 from attemptlog.cli.output import Format, Output, note, print_decisions, printable
-from attemptlog.errors import AttemptlogError, BadInput
-from attemptlog.settings import Settings
 from attemptlog_events.vocabulary import FINISHED
 
 if TYPE_CHECKING:
@@ -56,8 +56,8 @@ async def run_task(
     heartbeat_interval: HeartbeatInterval = 5,
 ) -> None:
     """Register a task, and supervise its attempts here until it finishes."""
+    from attemptlog.client.runs import Run
     from attemptlog.worker.foreground import Foreground
-    from attemptlog.worker.runs import Run
 
     named = options.parse_task(task, map_index)
     if shutil.which(argv[0]) is None:
@@ -89,7 +89,7 @@ async def submit(
     output: Output = Format.table,
 ) -> None:
     """Register a task for a worker to execute. The stream keeps the command for good, so put no secret in it."""
-    from attemptlog.api_client import ApiClient
+    from attemptlog.client.http import ApiClient
 
     named = options.parse_task(task, map_index)
     run = _run_of(argv, dag_file, python) | ({} if fence else {"fence": False})
@@ -117,7 +117,7 @@ async def worker(
     heartbeat_interval: HeartbeatInterval = 5,
 ) -> None:
     """Claim submitted tasks and execute them, until stopped."""
-    from attemptlog.worker.runs import Allowed
+    from attemptlog.client.runs import Allowed
     from attemptlog.worker.service import Worker
 
     allowed = Allowed(allow)
@@ -129,7 +129,7 @@ def _run_of(argv: list[str] | None, dag_file: str | None, python: str | None) ->
     if argv and argv[0] and dag_file is None and python is None:
         return {"argv": argv}
     if dag_file and python and not argv:
-        from attemptlog.worker.runs import names_python
+        from attemptlog.client.runs import names_python
 
         if not names_python(python):
             raise BadInput("--python: workers admit only a program whose file name begins with python or pypy")
@@ -139,7 +139,7 @@ def _run_of(argv: list[str] | None, dag_file: str | None, python: str | None) ->
 
 @asynccontextmanager
 async def _open_host(settings: Settings, grace: float, heartbeat_interval: float) -> AsyncIterator["Host"]:
-    from attemptlog.api_client import ApiClient
+    from attemptlog.client.http import ApiClient
     from attemptlog.worker.claims import Executor
     from attemptlog.worker.host import Host
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any, cast
 
 import typer
 
+from attemptlog.base.logging import configure_logging
+from attemptlog.base.loop import run_until_signalled
+from attemptlog.base.settings import Settings
 from attemptlog.cli.app import command
 from attemptlog.cli.output import note
-from attemptlog.runtime.logging import configure_logging
-from attemptlog.runtime.loop import run_until_signalled
-from attemptlog.settings import Settings
 
 Kafka = Annotated[bool, typer.Option("--kafka", help="Start a real Kafka and PostgreSQL, instead of SQLite files.")]
 
@@ -100,7 +100,7 @@ def token(
     ttl: Annotated[int, typer.Option(min=1, max=10 * 365 * 86400, help="Its lifetime in seconds.")] = 30 * 86400,
 ) -> None:
     """Mint a token. This needs ATTEMPTLOG_JWT_SECRET, and no service."""
-    from attemptlog.tokens import Tokens
+    from attemptlog.base.tokens import Tokens
 
     print(Tokens.from_settings(settings).mint(subject or _user_name(scope), scope.value, ttl))
 

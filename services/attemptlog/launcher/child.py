@@ -14,16 +14,16 @@ from typing import Self
 
 from attemptlog.launcher.errors import LaunchError
 
-_GUARDIAN = Path(__file__).with_name("guardian.py")
+_TETHER = Path(__file__).with_name("tether.py")
 _TAIL_BYTES = 16_384
 
 
 class Child:
     """Starts `argv` at once, from any thread, and appends its output to `log`.
 
-    A guardian process stands between us and the program. When this process dies, the guardian does what `stop` does:
+    A tether process stands between us and the program. When this process dies, the tether does what `stop` does:
     it sends `stop_signal`, then SIGKILL after `grace` seconds. `env` replaces the environment, as in `subprocess`.
-    The guardian keeps the descriptors in `hold` open until the program has ended, which suits file locks.
+    The tether keeps the descriptors in `hold` open until the program has ended, which suits file locks.
     """
 
     def __init__(
@@ -48,8 +48,8 @@ class Child:
         ours, theirs = socket.socketpair()
         with ours, theirs, log.open("ab") as output:
             self._log_start = output.tell()
-            self._guardian = subprocess.Popen(
-                [sys.executable, "-I", "-S", _GUARDIAN, str(os.getpid()), str(stop_signal.value), str(grace), *argv],
+            self._tether = subprocess.Popen(
+                [sys.executable, "-I", "-S", _TETHER, str(os.getpid()), str(stop_signal.value), str(grace), *argv],
                 stdin=theirs.fileno(),
                 stdout=output,
                 stderr=output,
@@ -63,7 +63,7 @@ class Child:
             self._lifeline = ours.detach()
         answer = self._read_line()
         if not answer.isdigit():
-            self._guardian.wait()
+            self._tether.wait()
             os.close(self._lifeline)
             raise LaunchError(f"Cannot run {argv[0]}: {answer or self.log_tail()}")
         self.pid = int(answer)
@@ -77,7 +77,7 @@ class Child:
     def poll(self) -> int | None:
         """The exit code (negative for a signal), or None while the program runs."""
         with self._collecting:
-            if self._exit_code is None and self._guardian.poll() is not None:
+            if self._exit_code is None and self._tether.poll() is not None:
                 self._exit_code = int(self._read_line() or -signal.SIGKILL)
                 os.close(self._lifeline)
             return self._exit_code
@@ -85,7 +85,7 @@ class Child:
     def wait(self, timeout: float | None = None) -> int:
         """The exit code. Raises `subprocess.TimeoutExpired` if the program still runs after `timeout` seconds."""
         while (exit_code := self.poll()) is None:
-            self._guardian.wait(timeout)
+            self._tether.wait(timeout)
         return exit_code
 
     def send_signal(self, number: signal.Signals) -> None:

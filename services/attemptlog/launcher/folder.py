@@ -18,7 +18,7 @@ class ServerFolder:
     """Claims `path` until `release`.
 
     Two locks tell a folder in use from one whose owner was killed. Only the owning process holds the first.
-    Its guardians share the second, `running_lock`, so that one comes free when the last old server is down.
+    Its tethers share the second, `running_lock`, so that one comes free when the last old server is down.
     """
 
     def __init__(self, path: Path, server: str, report: Report) -> None:
@@ -79,7 +79,7 @@ class ServerFolder:
 
 
 def _acquire(descriptor: int, timeout: float) -> bool:
-    # Plain flock, because filelock does not hand out its descriptor for a guardian to inherit.
+    # Plain flock, because filelock does not hand out its descriptor for a tether to inherit.
     deadline = time.monotonic() + timeout
     while True:
         try:

@@ -3,15 +3,15 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from attemptlog.base.settings import Settings
 from attemptlog.log.interface import Log
-from attemptlog.settings import Settings
 
 
 @asynccontextmanager
 async def open_log(settings: Settings, *, verify: bool = False) -> AsyncIterator[Log]:
     """Kafka if the settings name it, else the embedded file. Services `verify` the topics' configuration."""
     if settings.kafka_bootstrap_servers:
-        from attemptlog.log.kafka import KafkaLog
+        from attemptlog.log.kafka.adapter import KafkaLog
 
         async with KafkaLog.open(settings, verify=verify) as kafka:
             yield kafka
@@ -25,7 +25,7 @@ async def open_log(settings: Settings, *, verify: bool = False) -> AsyncIterator
 async def create_log(settings: Settings) -> None:
     """Creates whatever is absent. Running it again changes nothing."""
     if settings.kafka_bootstrap_servers:
-        from attemptlog.log.kafka_topics import create_topics
+        from attemptlog.log.kafka.topics import create_topics
 
         await create_topics(settings)
     else:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import structlog
 
-from attemptlog.errors import MissingRecords, Unavailable
+from attemptlog.base.errors import MissingRecords, Unavailable
 from attemptlog.log.interface import Assignment, Log, Record, header
 from attemptlog_events.chain import Chain, ChainBroken, Checkpoint, digest, read_record
 from attemptlog_events.records import ChainRecord

@@ -4,7 +4,7 @@ import uuid
 
 from msgspec import Struct
 
-from attemptlog.errors import Misconfigured
+from attemptlog.base.errors import Misconfigured
 
 LAYOUT_VERSION = 1
 

@@ -14,7 +14,7 @@ from typing import NamedTuple, TypeVar
 import msgspec
 from filelock import FileLock, Timeout
 
-from attemptlog.errors import BadInput, Misconfigured, MissingRecords, Unavailable
+from attemptlog.base.errors import BadInput, Misconfigured, MissingRecords, Unavailable
 from attemptlog.log.interface import STREAMS, Assignment, Batches, Headers, Message, Record, Stream, Subscription
 from attemptlog.log.layout import Layout
 from attemptlog_events import limits

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 
-from attemptlog.database import database_errors
-from attemptlog.errors import AttemptlogError
+from attemptlog.base.errors import AttemptlogError
 from attemptlog.log.decisions import accept, verify_checkpoint
 from attemptlog.log.interface import Log, Record
+from attemptlog.tables.database import database_errors
 from attemptlog_events.chain import Chain
 from attemptlog_projections.changes import TablesDiverged
 from attemptlog_projections.projection import Advance, Projection

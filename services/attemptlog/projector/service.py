@@ -7,11 +7,11 @@ from collections.abc import Collection
 import structlog
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from attemptlog.database import verify_tables
-from attemptlog.errors import Unavailable
+from attemptlog.base.errors import Unavailable
 from attemptlog.log.decisions import RETRY_SECONDS
 from attemptlog.log.interface import Assignment, Batches, Log, Subscription
 from attemptlog.projector.projector import Projector
+from attemptlog.tables.database import verify_tables
 from attemptlog_projections.projection import Projection, StaleCheckpoint
 
 GROUP = "projector"

@@ -10,13 +10,13 @@ from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from attemptlog.database import reading
-from attemptlog.errors import AttemptlogError
-from attemptlog.gateway import Gateway
+from attemptlog.base.aio import cancel
+from attemptlog.base.errors import AttemptlogError
 from attemptlog.log.decisions import Follower
+from attemptlog.log.gateway import Gateway
 from attemptlog.log.interface import Log
-from attemptlog.status import read_status
-from attemptlog.tasks import cancel
+from attemptlog.tables.database import reading
+from attemptlog.tables.status import read_status
 from attemptlog_projections.tables import TABLES
 
 # Within Prometheus's default scrape timeout of 10 s, and beyond the database's own 5 s.

@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 import uvicorn
 from starlette.types import ASGIApp
 
-from attemptlog.errors import AttemptlogError
+from attemptlog.base.errors import AttemptlogError
 
 _DRAIN_SECONDS = 5
 

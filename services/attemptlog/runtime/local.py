@@ -10,12 +10,12 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import SecretStr
 
-from attemptlog.errors import AttemptlogError, BadInput, NotAllowed, Unavailable
+from attemptlog.base.errors import AttemptlogError, BadInput, NotAllowed, Unavailable
+from attemptlog.base.settings import Settings, write_env_file
+from attemptlog.base.tokens import Tokens
 from attemptlog.launcher import LaunchError, LocalKafka, LocalPostgres
 from attemptlog.runtime.http import listen
 from attemptlog.runtime.services import ALL_ROLES, initialise, running
-from attemptlog.settings import Settings, write_env_file
-from attemptlog.tokens import Tokens
 
 _TOKEN_LIFETIME = 365 * 86400
 _WRITTEN = ("URL", "TOKEN", "JWT_SECRET", "DATABASE_URL", "KAFKA_BOOTSTRAP_SERVERS")

@@ -5,8 +5,8 @@ import time
 
 import structlog
 
-from attemptlog.errors import Unavailable
-from attemptlog.gateway import Gateway
+from attemptlog.base.errors import Unavailable
+from attemptlog.log.gateway import Gateway
 from attemptlog.log.interface import Log
 
 _CHECK_SECONDS = 3

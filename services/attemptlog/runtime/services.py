@@ -10,20 +10,20 @@ import structlog
 from sqlalchemy.ext.asyncio import AsyncEngine
 from starlette.types import ASGIApp
 
-from attemptlog import metrics
 from attemptlog.api.probes import probes_app
-from attemptlog.database import create_tables, open_database, verify_tables
-from attemptlog.errors import Unavailable
-from attemptlog.gateway import Gateway
+from attemptlog.base import metrics
+from attemptlog.base.aio import cancel, task_group
+from attemptlog.base.errors import Unavailable
+from attemptlog.base.settings import Settings
+from attemptlog.base.tokens import Tokens
 from attemptlog.log import create_log, open_log
+from attemptlog.log.gateway import Gateway
 from attemptlog.log.interface import Log
 from attemptlog.runtime.gauges import Gauges
 from attemptlog.runtime.http import HttpServer
 from attemptlog.runtime.log_watch import LogWatch
 from attemptlog.runtime.waiting import wait_for_log
-from attemptlog.settings import Settings
-from attemptlog.tasks import cancel, task_group
-from attemptlog.tokens import Tokens
+from attemptlog.tables.database import create_tables, open_database, verify_tables
 
 Role = Literal["writer", "projector", "api", "scheduler"]
 ALL_ROLES: tuple[Role, ...] = get_args(Role)
@@ -90,7 +90,7 @@ async def running(
         app: ASGIApp
         if log is not None and engine is not None and gateway is not None and tokens is not None:
             from attemptlog.api.app import create_app
-            from attemptlog.api.context import ApiContext
+            from attemptlog.api.shared.context import ApiContext
 
             process.start(gateway.run())
             app = create_app(ApiContext(settings, log, gateway, engine, tokens, process.problems))

@@ -8,9 +8,9 @@ from typing import TypeVar
 import structlog
 
 from attemptlog.api.probes import probes_app
-from attemptlog.errors import Unavailable
+from attemptlog.base.aio import cancel
+from attemptlog.base.errors import Unavailable
 from attemptlog.runtime.http import HttpServer
-from attemptlog.tasks import cancel
 
 T = TypeVar("T")
 _RETRY_SECONDS = 1

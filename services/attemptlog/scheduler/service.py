@@ -8,13 +8,13 @@ from datetime import UTC, datetime
 import structlog
 from sqlalchemy.ext.asyncio import AsyncEngine
 
-from attemptlog.api_client import ApiClient
-from attemptlog.database import database_errors, reading
-from attemptlog.errors import BadInput, Misconfigured, Unavailable
+from attemptlog.base.aio import task_group
+from attemptlog.base.errors import BadInput, Misconfigured, Unavailable
+from attemptlog.base.settings import Settings
+from attemptlog.base.tokens import Tokens
+from attemptlog.client.http import ApiClient
 from attemptlog.scheduler import proposals
-from attemptlog.settings import Settings
-from attemptlog.tasks import task_group
-from attemptlog.tokens import Tokens
+from attemptlog.tables.database import database_errors, reading
 from attemptlog_events.commands import Command
 from attemptlog_events.state import TaskState
 from attemptlog_projections import due

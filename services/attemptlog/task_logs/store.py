@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 from uuid import UUID
 
-from attemptlog.errors import Misconfigured, Unavailable
+from attemptlog.base.errors import Misconfigured, Unavailable
 
 CHUNK_BYTES = 1024 * 1024
 _NAME = re.compile(r"/(\d{10})-(\d{15})(\.end)?\.log$")

@@ -4,11 +4,11 @@ from contextlib import suppress
 
 from sqlalchemy.schema import DropSchema
 
-from attemptlog.database import database_errors, open_database
-from attemptlog.errors import AttemptlogError
+from attemptlog.base.errors import AttemptlogError
+from attemptlog.base.settings import Settings
 from attemptlog.log.interface import STREAMS
-from attemptlog.log.kafka_connection import admin_client, topic_name
-from attemptlog.settings import Settings
+from attemptlog.log.kafka.connection import admin_client, topic_name
+from attemptlog.tables.database import database_errors, open_database
 
 
 async def remove_topics_and_schema(settings: Settings) -> None:

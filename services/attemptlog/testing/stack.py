@@ -14,13 +14,13 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import httpx
 
+from attemptlog.base.settings import Settings, write_env_file
+from attemptlog.base.tokens import Tokens
 from attemptlog.launcher import Child, free_port
-from attemptlog.settings import Settings, write_env_file
-from attemptlog.tokens import Tokens
 from attemptlog_events import Decision, Task
 
 if TYPE_CHECKING:
-    from attemptlog.outgoing import CommandLike
+    from attemptlog.client.outgoing import CommandLike
 
 T = TypeVar("T")
 _ALL_ROLES = ("writer", "projector", "api", "scheduler")
@@ -106,7 +106,7 @@ class Stack:
         return self.send_all([command])[0]
 
     def send_all(self, commands: "list[CommandLike]") -> list[Decision]:
-        from attemptlog.api_client import ApiClient
+        from attemptlog.client.http import ApiClient
 
         async def send() -> list[Decision]:
             async with ApiClient(self.url, self.token, patience=60) as api:

@@ -3,13 +3,13 @@
 import asyncio
 from pathlib import Path
 
-from attemptlog.api_client import task_query
-from attemptlog.errors import NotAllowed, NotFound
-from attemptlog.tasks import task_group
+from attemptlog.base.aio import task_group
+from attemptlog.base.errors import NotAllowed, NotFound
+from attemptlog.client.http import task_query
+from attemptlog.client.runs import AirflowTask
 from attemptlog.worker.claims import Claim, persistently
 from attemptlog.worker.host import Host
 from attemptlog.worker.process_tree import CannotFork, ProcessTree
-from attemptlog.worker.runs import AirflowTask
 from attemptlog.worker.supervisor import Outcome
 
 _ENTRY = Path(__file__).with_name("airflow_entry.py")

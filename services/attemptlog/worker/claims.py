@@ -10,10 +10,10 @@ from os import getpid
 from typing import Any, TypeVar
 from uuid import UUID
 
-from attemptlog.api_client import ApiClient
-from attemptlog.errors import AttemptlogError, Unavailable
-from attemptlog.outgoing import prepare
-from attemptlog.tasks import task_group
+from attemptlog.base.aio import task_group
+from attemptlog.base.errors import AttemptlogError, Unavailable
+from attemptlog.client.http import ApiClient
+from attemptlog.client.outgoing import prepare
 from attemptlog_events.records import Decision
 from attemptlog_events.task import Task
 

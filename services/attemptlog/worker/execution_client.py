@@ -10,7 +10,7 @@ from typing import Any
 
 import httpx
 
-from attemptlog.errors import Unavailable
+from attemptlog.base.errors import Unavailable
 from attemptlog.worker.claims import Claim, Executor, persistently
 
 _VERSION = "2026-12-01"

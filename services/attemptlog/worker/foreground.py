@@ -6,11 +6,11 @@ from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
-from attemptlog.api_client import task_query
-from attemptlog.errors import AttemptlogError, NotFound
+from attemptlog.base.errors import AttemptlogError, NotFound
+from attemptlog.client.http import task_query
+from attemptlog.client.runs import Run
 from attemptlog.worker.claims import Claim, persistently
 from attemptlog.worker.host import Host
-from attemptlog.worker.runs import Run
 from attemptlog.worker.supervisor import supervise
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import FINISHED

@@ -5,10 +5,10 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 
-from attemptlog.api_client import ApiClient
-from attemptlog.task_logs.shipper import Echo, LogShipper
-from attemptlog.tasks import cancel
+from attemptlog.base.aio import cancel
+from attemptlog.client.http import ApiClient
 from attemptlog.worker.claims import Claim, Executor
+from attemptlog.worker.log_shipper import Echo, LogShipper
 from attemptlog.worker.process_tree import ProcessTree, process_tree
 from attemptlog.worker.shutdown import Shutdown
 

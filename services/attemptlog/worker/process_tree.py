@@ -14,8 +14,8 @@ from typing import Literal
 
 import psutil
 
-from attemptlog.errors import AttemptlogError
-from attemptlog.tasks import cancel
+from attemptlog.base.aio import cancel
+from attemptlog.base.errors import AttemptlogError
 from attemptlog.worker import guardian
 from attemptlog.worker.lease import Lease
 

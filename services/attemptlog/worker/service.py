@@ -6,12 +6,12 @@ from uuid import UUID
 
 import msgspec
 
-from attemptlog.errors import AttemptlogError, Unavailable
-from attemptlog.tasks import task_group
+from attemptlog.base.aio import task_group
+from attemptlog.base.errors import AttemptlogError, Unavailable
+from attemptlog.client.runs import Allowed, Run, read_run
 from attemptlog.worker.airflow_task import run_airflow_task
 from attemptlog.worker.claims import RETRY_SECONDS, Claim, persistently
 from attemptlog.worker.host import Host
-from attemptlog.worker.runs import Allowed, Run, read_run
 from attemptlog.worker.supervisor import supervise
 from attemptlog_events.task import Task
 

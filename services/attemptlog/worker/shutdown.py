@@ -5,8 +5,8 @@ import signal
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from attemptlog.errors import Unavailable
-from attemptlog.tasks import cancel
+from attemptlog.base.aio import cancel
+from attemptlog.base.errors import Unavailable
 
 T = TypeVar("T")
 _REPORT_SECONDS = 15

@@ -4,15 +4,15 @@ import asyncio
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from attemptlog.errors import AttemptlogError
-from attemptlog.tasks import task_group
+from attemptlog.base.aio import task_group
+from attemptlog.base.errors import AttemptlogError
+from attemptlog.client.runs import Run
 from attemptlog.worker.claims import RETRY_SECONDS, Claim, persistently
 from attemptlog.worker.execution_client import REQUEST_SECONDS, Answer, ExecutionClient
 from attemptlog.worker.guardian import now
 from attemptlog.worker.host import Host
 from attemptlog.worker.lease import Lease, heartbeat_interval
 from attemptlog.worker.process_tree import CannotFork, Ending, ProcessTree
-from attemptlog.worker.runs import Run
 
 _LATE_ANSWERS = 4
 

@@ -6,11 +6,11 @@ from contextlib import suppress
 
 import structlog
 
-from attemptlog import metrics
-from attemptlog.errors import AttemptlogError, Unavailable
+from attemptlog.base.errors import AttemptlogError, Unavailable
+from attemptlog.base.settings import Settings
 from attemptlog.log.decisions import RETRY_SECONDS
 from attemptlog.log.interface import Record, Subscription
-from attemptlog.settings import Settings
+from attemptlog.writer import metrics
 from attemptlog.writer.partition import Overtaken, PartitionWriter
 from attemptlog_events import limits
 

@@ -6,12 +6,12 @@ from contextlib import aclosing
 
 import structlog
 
-from attemptlog.errors import MissingRecords
+from attemptlog.base.errors import MissingRecords
 from attemptlog.log.decisions import EXPECTED_OFFSET, held_offsets, read_chain, verify_checkpoint
 from attemptlog.log.interface import Log, Message, Record, in_batches
-from attemptlog.writer import snapshots
-from attemptlog.writer.sequencer import CURRENT_RULES, Progress, Rules, Sequencer, Step, forwarded_copy
-from attemptlog.writer.store import DiskStore
+from attemptlog.state import snapshots
+from attemptlog.state.sequencer import CURRENT_RULES, Progress, Rules, Sequencer, Step, forwarded_copy
+from attemptlog.state.store import DiskStore
 from attemptlog_events.chain import Chain, Checkpoint
 from attemptlog_events.records import ChainRecord, Forwarded
 

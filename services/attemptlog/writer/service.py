@@ -10,14 +10,14 @@ from pathlib import Path
 import structlog
 from filelock import FileLock, Timeout
 
-from attemptlog.errors import Unavailable
+from attemptlog.base.aio import cancel, task_group
+from attemptlog.base.errors import Unavailable
+from attemptlog.base.settings import Settings
 from attemptlog.log.decisions import RETRY_SECONDS
 from attemptlog.log.interface import Assignment, Log, Subscription
-from attemptlog.settings import Settings
-from attemptlog.tasks import cancel, task_group
+from attemptlog.state.store import DiskStore
 from attemptlog.writer.lane import Lane
 from attemptlog.writer.partition import PartitionWriter
-from attemptlog.writer.store import DiskStore
 
 GROUP = "writer"
 _STALL_SECONDS = 15

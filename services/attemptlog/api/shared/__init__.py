@@ -1,0 +1,1 @@
+"""What the groups of routes share."""

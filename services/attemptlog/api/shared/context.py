@@ -1,0 +1,65 @@
+"""What every route can use."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import Depends, Request
+from sqlalchemy.ext.asyncio import AsyncEngine
+
+from attemptlog.base.settings import Settings
+from attemptlog.base.tokens import Tokens
+from attemptlog.log.gateway import Gateway
+from attemptlog.log.interface import Log
+from attemptlog.log.placement import partition_of
+from attemptlog.tables.database import reading, wait_for_tables
+from attemptlog_events.task import Task
+from attemptlog_projections.queries import find_attempt
+
+_PATIENCE_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class ApiContext:
+    settings: Settings
+    log: Log
+    gateway: Gateway
+    engine: AsyncEngine
+    tokens: Tokens
+    # Why this process is not ready: one line for each service in it that is not.
+    problems: Callable[[], Awaitable[list[str]]]
+
+    async def catch_up(self, task: Task | None = None) -> None:
+        """Waits until the tables show every decision made so far, on one task or on all."""
+        count = self.log.partitions
+        partitions = range(count) if task is None else [partition_of(task.key, count)]
+        await wait_for_tables(self.engine, await self.gateway.heads(partitions), self.settings.decision_timeout)
+
+    async def freshen(self, fresh: bool | None, task: Task | None = None) -> None:
+        """Honours `fresh`. By default a caller reads its own writes, yet an outage of the log stops no read."""
+        if fresh:
+            await self.catch_up(task)
+        elif fresh is None:
+            # Left to finish, because a request cancelled halfway costs its Kafka or database connection.
+            waiting = asyncio.create_task(self.catch_up(task))
+            waiting.add_done_callback(lambda done: done.cancelled() or done.exception())
+            await asyncio.wait([waiting], timeout=_PATIENCE_SECONDS)
+
+    async def find_attempt(self, attempt_id: UUID) -> tuple[Task, int] | None:
+        """An attempt's task and try. "Unknown" is never said from tables that lag."""
+        async with reading(self.engine) as connection:
+            if found := await find_attempt(connection, attempt_id):
+                return found
+        await self.catch_up()
+        async with reading(self.engine) as connection:
+            return await find_attempt(connection, attempt_id)
+
+
+async def _context(request: Request) -> ApiContext:
+    context: ApiContext = request.app.state.context
+    return context
+
+
+Context = Annotated[ApiContext, Depends(_context)]

@@ -1,0 +1,88 @@
+"""POST /v1/commands."""
+
+import codecs
+from typing import Any
+from uuid import UUID
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from pydantic_core import from_json, to_json
+
+from attemptlog.api.shared.auth import Worker
+from attemptlog.api.shared.bodies import read_body
+from attemptlog.api.shared.context import ApiContext, Context
+from attemptlog.base.tokens import Principal
+from attemptlog.log.interface import Message
+from attemptlog_events import limits
+from attemptlog_events.commands import Command
+from attemptlog_events.decoding import InvalidCommand, decode_command
+
+_WORKER_COMMANDS = frozenset({"queue", "start", "heartbeat", "finish", "executor-event", "put-value", "delete-value"})
+
+
+def _one_or_many(name: str, most: int) -> dict[str, Any]:
+    one = {"$ref": f"#/components/schemas/{name}"}
+    return {"application/json": {"schema": {"anyOf": [one, {"type": "array", "items": one, "maxItems": most}]}}}
+
+
+router = APIRouter()
+
+
+@router.post(
+    "/v1/commands",
+    openapi_extra={"requestBody": {"required": True, "content": _one_or_many("Command", limits.BATCH_RECORDS)}},
+    response_class=Response,
+    responses={
+        200: {"description": "Decided, rejections included", "content": _one_or_many("Decision", limits.BATCH_RECORDS)},
+        400: {"description": "The body is not a JSON object or a list of them"},
+        404: {"description": "A command names no task, and no task has its `attempt_id`"},
+        413: {"description": "The body, the list or a command is over its limit"},
+    },
+)
+async def send_commands(request: Request, context: Context, caller: Worker) -> Response:
+    """Decides one command or a list. `actor` becomes the token's subject. With `attempt_id`, `task` may be left out."""
+    document = _parse(await read_body(request))
+    documents = document if isinstance(document, list) else [document]
+    if len(documents) > limits.BATCH_RECORDS:
+        raise HTTPException(413, f"a list holds at most {limits.BATCH_RECORDS} commands")
+    if not all(isinstance(item, dict) for item in documents):
+        raise HTTPException(400, "the body must be a JSON object or a list of them")
+    messages = [_message(await _with_task(context, item), caller) for item in documents]
+    answers = [decision.to_json() for decision in await context.gateway.decide_all(messages)]
+    body = b"[%b]" % b",".join(answers) if isinstance(document, list) else answers[0]
+    return Response(body, media_type="application/json")
+
+
+def _parse(body: bytes) -> Any:
+    try:
+        return from_json(body.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
+    except ValueError as error:
+        raise HTTPException(400, f"the body is not JSON: {error}") from None
+
+
+async def _with_task(context: ApiContext, document: dict[str, Any]) -> dict[str, Any]:
+    if document.get("task") is not None or not isinstance(document.get("attempt_id"), str):
+        return document
+    try:
+        attempt_id = UUID(document["attempt_id"])
+    except ValueError:
+        return document
+    if (found := await context.find_attempt(attempt_id)) is None:
+        raise HTTPException(404, f"attempt_id: no task has the attempt {attempt_id}; nothing was sent")
+    return document | {"task": found[0]}
+
+
+def _message(document: dict[str, Any], caller: Principal) -> Message:
+    """A malformed command goes to the writer too: only the writer decides, and the stream keeps what was tried."""
+    try:
+        value = to_json(document | {"actor": caller.subject})
+    except ValueError:
+        raise HTTPException(400, f"a command is nested more than {limits.PAYLOAD_DEPTH} deep") from None
+    if len(value) > limits.COMMAND_BYTES:
+        raise HTTPException(413, f"a command is over the limit of {limits.COMMAND_BYTES} bytes")
+    try:
+        read: Command | InvalidCommand = decode_command(value)
+    except InvalidCommand as error:
+        read = error
+    if caller.scope == "worker" and read.type not in _WORKER_COMMANDS:
+        raise HTTPException(403, f"a worker's token may send only {', '.join(sorted(_WORKER_COMMANDS))}")
+    return Message(value, None if read.task is None else read.task.key.encode())

@@ -1,0 +1,53 @@
+"""The routes behind signing in and the overview."""
+
+from datetime import UTC, datetime, timedelta
+
+from fastapi import APIRouter, Request
+
+from attemptlog.api.shared.auth import Reader
+from attemptlog.api.shared.context import Context
+from attemptlog.api.web.answers import Answer
+from attemptlog.api.web.throughput import STEP_SECONDS
+from attemptlog.tables.database import reading
+from attemptlog_projections import attention
+from attemptlog_projections.attention import Concern
+from attemptlog_projections.queries import count_by_state
+
+_LONG_RESTART = timedelta(minutes=1)
+_RECENT = timedelta(days=1)
+# One more than the page shows, so that it can say that there are more.
+_CONCERNS = 51
+
+router = APIRouter()
+
+
+class Session(Answer):
+    subject: str
+    scope: str
+
+
+class Overview(Answer):
+    counts: dict[str, int]
+    rates: list[float | None]
+    rate_seconds: int = STEP_SECONDS
+    long_restarts: list[Concern]
+    retry_loops: list[Concern]
+    presumed_stops: list[Concern]
+
+
+@router.get("/session")
+async def session(caller: Reader) -> Session:
+    return Session(subject=caller.subject, scope=caller.scope)
+
+
+@router.get("/overview")
+async def overview(request: Request, context: Context, _: Reader) -> Overview:
+    now = datetime.now(UTC)
+    async with reading(context.engine) as connection:
+        return Overview(
+            counts=await count_by_state(connection),
+            rates=request.app.state.throughput.rates(),
+            long_restarts=await attention.long_restarts(connection, now - _LONG_RESTART, _CONCERNS),
+            retry_loops=await attention.retry_loops(connection, _CONCERNS),
+            presumed_stops=await attention.presumed_stops(connection, now - _RECENT, _CONCERNS),
+        )

@@ -1,0 +1,34 @@
+"""Exposing a process's Prometheus metrics. Each service defines its own."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from prometheus_client import REGISTRY, Metric, generate_latest
+
+Source = Callable[[], Awaitable[list[Metric]]]
+# The registry takes only collectors that do not wait.
+_sources: list[Source] = []
+
+
+@contextmanager
+def also_exporting(source: Source) -> Iterator[None]:
+    _sources.append(source)
+    try:
+        yield
+    finally:
+        _sources.remove(source)
+
+
+async def exposition() -> bytes:
+    """Every metric of this process, in Prometheus's text format."""
+    read_now = [metric for source in _sources for metric in await source()]
+    return generate_latest(_Collected([*REGISTRY.collect(), *read_now]))
+
+
+@dataclass
+class _Collected:
+    metrics: list[Metric]
+
+    def collect(self) -> list[Metric]:
+        return self.metrics

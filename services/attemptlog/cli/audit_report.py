@@ -1,0 +1,100 @@
+"""An audit's report and progress, for people and as JSON."""
+
+import itertools
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from attemptlog.cli.output import Format, note, print_table, printable
+from attemptlog.tools.audit.report import Finding, PresumedStop, Report
+from attemptlog_events.times import format_time
+
+_VALUE_CHARACTERS = 200
+_PARTITION_HEADINGS = ("partition", "records", "older rules", "forwarded", "undecided", "tables behind", "head")
+
+
+def progress(name: str, total: int | None) -> Callable[[int], None]:
+    """Reports now and then, so a short run says nothing."""
+    interval = 1 if sys.stderr.isatty() else 5
+    done, due = 0, time.monotonic() + interval
+
+    def advance(count: int) -> None:
+        nonlocal done, due
+        done += count
+        if time.monotonic() >= due:
+            due = time.monotonic() + interval
+            note(f"{name}: {done:,}" + (f" of {total:,} ({done / total:.0%})" if total else ""))
+
+    return advance
+
+
+def print_report(report: Report, stops: Iterator[PresumedStop], output: Format) -> None:
+    """The stops are streamed, as there is no bound on their number."""
+    if output is Format.table:
+        _print_for_people(report, stops)
+    else:
+        _print_json(report, stops, indent=output is Format.json)
+    sys.stdout.flush()
+
+
+def describe(finding: Finding) -> str:
+    place = {
+        "partition": finding.partition,
+        "offset": finding.offset,
+        "task": finding.task,
+        "table": finding.table,
+        "field": finding.field,
+    }
+    text = ", ".join(f"{name} {value}" for name, value in place.items() if value is not None) + f": {finding.problem}"
+    if finding.expected is not None or finding.found is not None:
+        text += f" (expected {_shown(finding.expected)}, found {_shown(finding.found)})"
+    return printable(text)
+
+
+def _shown(value: object) -> str:
+    text = msgspec.json.encode(value).decode()
+    return text if len(text) <= _VALUE_CHARACTERS else f"{text[:_VALUE_CHARACTERS]}..."
+
+
+def _print_json(report: Report, stops: Iterator[PresumedStop], *, indent: bool) -> None:
+    write, encoded = sys.stdout.buffer.write, msgspec.json.encode(report)
+    outer, inner = (b"\n  ", b"\n    ") if indent else (b"", b"")
+    write((msgspec.json.format(encoded) if indent else encoded)[:-1].rstrip() + b"," + outer + b'"presumed_stops": [')
+    for number, stop in enumerate(stops):
+        write((b"," if number else b"") + inner + msgspec.json.encode(stop))
+    write(b"]" + outer[:1] + b"}\n")
+
+
+def _print_for_people(report: Report, stops: Iterator[PresumedStop]) -> None:
+    rows = [
+        (it.partition, it.records, it.older_rules, it.forwarded, it.undecided, it.tables_behind, it.head)
+        for it in report.partitions
+    ]
+    print_table(_PARTITION_HEADINGS, rows)
+    first = next(stops, None)
+    print("\nPresumed stops:" + (" none" if first is None else ""))
+    for stop in itertools.chain([first] if first else [], stops):
+        print(f"  {printable(_describe_stop(stop))}")
+    if report.not_covered:
+        print("\nNot covered:", *report.not_covered, sep="\n  ")
+    print(f"\nDecided {report.commands - report.older_rules:,} commands again and compared {report.rows:,} table rows.")
+    if report.older_rules:
+        print(f"{report.older_rules:,} decisions were made under older rules: checked, but not decided again.")
+    if report.heads_verified:
+        print(f"The chains still hold {report.heads_verified:,} of the earlier heads given.")
+    if report.ok:
+        print("OK: no difference found.")
+        return
+    print(f"FAILED. First difference: {describe(report.findings[0])}")
+    for finding in report.findings[1:]:
+        print(f"  also: {describe(finding)}")
+
+
+def _describe_stop(stop: PresumedStop) -> str:
+    text = f"{stop.task} try {stop.try_number} (pid {stop.pid} on {stop.hostname}) at {format_time(stop.at)}; "
+    text += "not replaced" if stop.replaced_at is None else f"replaced at {format_time(stop.replaced_at)}"
+    if (last := stop.last_sign_of_life) is None:
+        return f"{text}; not heard from since"
+    return f"{text}; STILL ALIVE: {stop.signs_of_life} later signs, the last a {last.type} at {format_time(last.at)}"

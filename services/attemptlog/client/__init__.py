@@ -1,0 +1,1 @@
+"""Sending commands and reading their results, through Kafka or the API."""

@@ -1,0 +1,150 @@
+"""Sharing a topic's partitions in a consumer group, through a FastStream batch subscriber."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from faststream import AckPolicy, StreamMessage
+from faststream.kafka import KafkaBroker
+from faststream.security import BaseSecurity, SASLPlaintext, SASLScram256, SASLScram512
+
+from attemptlog.base.errors import AttemptlogError
+from attemptlog.base.settings import Settings
+from attemptlog.log.interface import Assignment, Batches, Stream
+from attemptlog.log.kafka.connection import connection_options, kafka_errors, topic_name
+from attemptlog.log.kafka.tail import CONSUMER_OPTIONS, fetch_error, hold_back
+
+# FastStream sleeps as long as an empty poll took, which would delay the next record. So no poll comes back empty.
+_NEVER_MS = 10 * 365 * 86400 * 1000
+_MECHANISMS = {"PLAIN": SASLPlaintext, "SCRAM-SHA-256": SASLScram256, "SCRAM-SHA-512": SASLScram512}
+_Fetched = tuple[ConsumerRecord[bytes, bytes], ...]
+
+
+class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
+    """Turns FastStream's calls into a Subscription. No offset is committed: the chain is the position."""
+
+    def __init__(self, settings: Settings, stream: Stream, group: str) -> None:
+        self._stream = stream
+        self._topic = topic_name(settings, stream)
+        self._assignment: Assignment | None = None
+        self._rebalancing = True
+        self._batches: Batches = {}
+        self._error: AttemptlogError | None = None
+        self._news = asyncio.Event()
+        self._taken = asyncio.Event()
+        options = connection_options(settings)
+        self.broker = KafkaBroker(
+            options["bootstrap_servers"],
+            client_id=options["client_id"],
+            request_timeout_ms=options["request_timeout_ms"],
+            security=_security(options),
+            consumer_only=True,
+            allow_auto_create_topics=False,
+            graceful_timeout=0,
+            apply_types=False,
+            logger=self,
+        )
+        session_ms = int(settings.kafka_session_timeout * 1000)
+        self._subscriber = self.broker.subscriber(
+            self._topic,
+            group_id=f"{settings.prefix}.{group}",
+            batch=True,
+            batch_timeout_ms=_NEVER_MS,
+            ack_policy=AckPolicy.MANUAL,
+            listener=self,
+            no_reply=True,
+            parser=_parse_nothing,
+            decoder=_raw_records,
+            session_timeout_ms=session_ms,
+            heartbeat_interval_ms=min(500, session_ms // 3),
+            **CONSUMER_OPTIONS,
+        )
+        self._subscriber(self._receive)
+
+    async def poll(self) -> Assignment | Batches:
+        while True:
+            self._news.clear()
+            if self._error is not None:
+                raise self._error
+            if self._assignment is not None:
+                assignment, self._assignment, self._rebalancing = self._assignment, None, False
+                return assignment
+            batches, self._batches = self._batches, {}
+            self._taken.set()
+            if batches:
+                return batches
+            await self._news.wait()
+
+    def seek(self, partition: int, offset: int) -> None:
+        if not self._rebalancing:
+            self._batches.pop(partition, None)
+            self._consumer.seek(TopicPartition(self._topic, partition), offset)
+            self.resume(partition)
+
+    def pause(self, partition: int) -> None:
+        if not self._rebalancing:
+            self._consumer.pause(TopicPartition(self._topic, partition))
+
+    def resume(self, partition: int) -> None:
+        if not self._rebalancing:
+            self._consumer.resume(TopicPartition(self._topic, partition))
+
+    async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
+        self._rebalancing, self._assignment, self._batches = True, None, {}
+
+    async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
+        hold_back(self._consumer, list(assigned))
+        self._rebalancing, self._batches = True, {}
+        self._assignment = Assignment(frozenset(source.partition for source in assigned))
+        self._news.set()
+
+    def log(self, level: int, msg: Any, /, *, exc_info: Any = None, extra: Any = None) -> None:
+        """As FastStream's logger, this is the only place that hears of the errors that it swallows."""
+        if isinstance(exc_info, Exception):
+            self._error = fetch_error(exc_info, self._stream)
+            self._news.set()
+
+    @property
+    def _consumer(self) -> AIOKafkaConsumer:
+        return self._subscriber.consumer
+
+    async def _receive(self, records: _Fetched) -> None:
+        if self._rebalancing:
+            return
+        for record in records:
+            self._batches.setdefault(record.partition, []).append(record)
+        self._taken.clear()
+        self._news.set()
+        await self._taken.wait()
+
+
+async def _parse_nothing(records: _Fetched) -> StreamMessage[_Fetched]:
+    """FastStream's own parser drops a whole batch if one publisher sent a header that is not UTF-8."""
+    return StreamMessage(records, b"", message_id="batch", correlation_id="batch")
+
+
+async def _raw_records(message: StreamMessage[_Fetched]) -> Any:
+    return message.raw_message
+
+
+def _security(options: dict[str, Any]) -> BaseSecurity | None:
+    tls = options.get("ssl_context")
+    if mechanism := options.get("sasl_mechanism"):
+        credentials = options["sasl_plain_username"], options["sasl_plain_password"]
+        security: BaseSecurity = _MECHANISMS[mechanism](*credentials, ssl_context=tls, use_ssl=tls is not None)
+        return security
+    return None if tls is None else BaseSecurity(ssl_context=tls)
+
+
+@asynccontextmanager
+async def join_group(settings: Settings, stream: Stream, group: str) -> AsyncIterator[GroupMember]:
+    member = GroupMember(settings, stream, group)
+    try:
+        with kafka_errors(f"a request to join the {group} group"):
+            await member.broker.start()
+        yield member
+    finally:
+        with kafka_errors(f"a request to leave the {group} group"):
+            await member.broker.stop()

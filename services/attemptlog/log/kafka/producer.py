@@ -1,0 +1,91 @@
+"""Appending batches to Kafka."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import suppress
+
+from aiokafka import AIOKafkaProducer
+from aiokafka.errors import KafkaError
+
+from attemptlog.base.errors import Unavailable
+from attemptlog.base.settings import Settings
+from attemptlog.log.interface import Message
+from attemptlog.log.kafka.connection import REQUEST_SECONDS, connection_options, kafka_errors, translate
+
+_BATCH_CAPACITY = 1024 * 1024
+# aiokafka's sequence numbers wrap differently from the broker's, at 2**31.
+_RECORDS_PER_PRODUCER = 2**30
+
+
+class BatchProducer:
+    """An idempotent producer that is replaced after any error: a failed batch leaves its sequence unusable."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._current: AIOKafkaProducer | None = None
+        self._sent = 0
+        self._starting = asyncio.Lock()
+        self._retiring: set[asyncio.Task[None]] = set()
+
+    async def send(self, topic: str, partition: int, messages: Sequence[Message]) -> int:
+        producer = self._current or await self._start()
+        batch = producer.create_batch()
+        for value, key, headers in messages:
+            if batch.append(key=key, value=value, timestamp=None, headers=list(headers)) is None:
+                raise ValueError(f"{len(messages)} messages do not fit one batch")
+        try:
+            async with asyncio.timeout(REQUEST_SECONDS):
+                offset: int = (await (await producer.send_batch(batch, topic, partition=partition))).offset
+        except (KafkaError, OSError) as error:
+            self._retire(producer)
+            raise translate(error, f"an append to {topic} partition {partition}") from error
+        self._sent += len(messages)
+        if self._sent > _RECORDS_PER_PRODUCER:
+            self._retire(producer)
+        if offset < 0:
+            raise Unavailable(f"Kafka stored a batch in {topic} partition {partition} but did not say where")
+        return offset
+
+    async def close(self) -> None:
+        if self._current is not None:
+            self._retire(self._current)
+        await asyncio.gather(*self._retiring)
+
+    async def _start(self) -> AIOKafkaProducer:
+        async with self._starting:
+            if self._current is None:
+                compression = self._settings.kafka_compression
+                producer = AIOKafkaProducer(
+                    **connection_options(self._settings),
+                    enable_idempotence=True,
+                    max_batch_size=_BATCH_CAPACITY,
+                    max_request_size=_BATCH_CAPACITY,
+                    compression_type=None if compression == "none" else compression,
+                )
+                try:
+                    with kafka_errors(f"a producer at {self._settings.kafka_bootstrap_servers}"):
+                        await producer.start()
+                except BaseException:
+                    await _stop(producer)
+                    raise
+                self._current, self._sent = producer, 0
+            return self._current
+
+    def _retire(self, producer: AIOKafkaProducer) -> None:
+        if producer is self._current:
+            self._current = None
+            task = asyncio.create_task(_stop(producer))
+            self._retiring.add(task)
+            task.add_done_callback(self._retiring.discard)
+
+
+async def _stop(producer: AIOKafkaProducer) -> None:
+    """Gives other batches a moment to finish. Left alone, aiokafka would retry them without end."""
+    with suppress(KafkaError, TimeoutError):
+        async with asyncio.timeout(1):
+            await producer.stop()
+            return
+    with suppress(KafkaError, TimeoutError):
+        async with asyncio.timeout(1):
+            await producer._sender.close()
+    await producer.client.close()

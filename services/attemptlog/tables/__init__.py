@@ -1,0 +1,1 @@
+"""Reaching the tables, and how far they have come."""
