@@ -1,0 +1,47 @@
+"""The one policy for waiting out an outage. Only Unavailable is tried again: any other error is a verdict."""
+
+from collections.abc import Awaitable, Callable
+from typing import Final, TypeVar
+
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception_type,
+    stop_after_delay,
+    stop_never,
+    wait_random_exponential,
+)
+
+from attemptlog.base.errors import Unavailable
+
+T = TypeVar("T")
+
+_FIRST_PAUSE: Final = 0.1
+LONGEST_PAUSE: Final = 5.0
+
+
+async def retrying(
+    call: Callable[[], Awaitable[T]],
+    *,
+    patience: float | None = None,
+    longest_pause: float = LONGEST_PAUSE,
+    on_outage: Callable[[Unavailable], object] | None = None,
+) -> T:
+    """Calls until it gets an answer, or for `patience` seconds. Pauses double, with jitter to spread callers out."""
+
+    def report(state: RetryCallState) -> None:
+        if on_outage is not None and state.outcome and isinstance(error := state.outcome.exception(), Unavailable):
+            on_outage(error)
+
+    async def once() -> T:
+        # tenacity awaits only a coroutine function, and `call` may be a lambda.
+        return await call()
+
+    result: T = await AsyncRetrying(
+        retry=retry_if_exception_type(Unavailable),
+        wait=wait_random_exponential(_FIRST_PAUSE, longest_pause, min=min(_FIRST_PAUSE, longest_pause) / 2),
+        stop=stop_never if patience is None else stop_after_delay(patience),
+        before_sleep=report,
+        reraise=True,
+    )(once)
+    return result
