@@ -1,10 +1,16 @@
-"""Exposing a process's Prometheus metrics. Each service defines its own."""
+"""Exposing a process's Prometheus metrics. Each service defines its own, but for the one that they share."""
 
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from prometheus_client import REGISTRY, Metric, generate_latest
+from prometheus_client import REGISTRY, Gauge, Metric, generate_latest
+
+PARTITION_HALTED = Gauge(
+    "attemptlog_partition_halted",
+    "1 while this process has the partition and cannot go on with it until someone acts",
+    ["service", "partition"],
+)
 
 Source = Callable[[], Awaitable[list[Metric]]]
 # The registry takes only collectors that do not wait.
