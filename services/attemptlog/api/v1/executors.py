@@ -1,43 +1,23 @@
-"""What the scheduler must know before it calls anything dead: which executors are alive, and whether we were."""
+"""What the scheduler must know before it calls anything dead: whether we were alive ourselves."""
 
 import time
-from datetime import UTC, datetime
 
-from fastapi import APIRouter, Request
-from pydantic import BaseModel, ConfigDict
+from fastapi import APIRouter
+from pydantic import BaseModel
 
-from attemptlog.api.shared.auth import Reader, Worker
-from attemptlog.api.shared.bodies import documented_body, read_model
+from attemptlog.api.shared.auth import Reader
 from attemptlog.api.shared.context import Context
 from attemptlog.base.errors import Unavailable
-from attemptlog.tables.database import database_errors, wait_for_tables
-from attemptlog_events.fields import Name, Seconds
-from attemptlog_projections.due import announce_executor
+from attemptlog.tables.database import wait_for_tables
 
 _TABLES_SECONDS = 2
 
 router = APIRouter(prefix="/v1")
 
 
-class Announcement(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True)
-
-    name: Name
-    timeout: Seconds
-
-
 class Availability(BaseModel):
     answering_for: float
     tables_current: bool
-
-
-@router.put("/executors", status_code=204, **documented_body(Announcement.model_json_schema()))
-async def announce(request: Request, context: Context, _: Worker) -> None:
-    """An executor says that it is alive. It counts as gone if it does not say so again within `timeout` seconds."""
-    announcement = await read_model(request, Announcement)
-    with database_errors():
-        async with context.engine.begin() as connection:
-            await announce_executor(connection, announcement.name, announcement.timeout, datetime.now(UTC))
 
 
 @router.get("/availability")
