@@ -173,5 +173,8 @@ class PartitionWriter:
             self._commit()
 
     def _commit(self) -> None:
+        # A failed commit rolls the store back, so nothing may be decided from it or saved with it.
+        confirmed, self._confirmed = self._confirmed, False
         self._store.commit(self._sequencer.progress)
+        self._confirmed = confirmed
         self._uncommitted_bytes = 0
