@@ -7,26 +7,40 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from attemptlog.base.errors import AttemptlogError, Unavailable
+    from attemptlog.base.errors import AttemptlogError, BadInput, NotAllowed, NotFound, Unavailable
     from attemptlog.base.settings import Settings
     from attemptlog.client.client import Client
+    from attemptlog.client.sync import SyncClient
+    from attemptlog.client.views import TaskView, TryView
     from attemptlog_events import Checkpoint, Decision, InvalidCommand, Task, commands
 
 __all__ = [
     "AttemptlogError",
+    "BadInput",
     "Checkpoint",
     "Client",
     "Decision",
     "InvalidCommand",
+    "NotAllowed",
+    "NotFound",
     "Settings",
+    "SyncClient",
     "Task",
+    "TaskView",
+    "TryView",
     "Unavailable",
     "commands",
 ]
 _OWN_MODULES = {
     "AttemptlogError": "base.errors",
+    "BadInput": "base.errors",
     "Client": "client.client",
+    "NotAllowed": "base.errors",
+    "NotFound": "base.errors",
     "Settings": "base.settings",
+    "SyncClient": "client.sync",
+    "TaskView": "client.views",
+    "TryView": "client.views",
     "Unavailable": "base.errors",
 }
 

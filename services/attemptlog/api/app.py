@@ -11,6 +11,7 @@ from attemptlog.api.execution import with_execution_api
 from attemptlog.api.probes import probe_routes
 from attemptlog.api.schemas import openapi_components
 from attemptlog.api.shared.context import ApiContext
+from attemptlog.api.shared.marking import with_marked_answers
 from attemptlog.api.v1 import attempt_tokens, commands, executors, logs, tasks, workers
 from attemptlog.api.v1 import claimable as claims
 from attemptlog.api.web import add_web_page
@@ -39,7 +40,7 @@ def create_app(context: ApiContext) -> ASGIApp:
     for routes in (commands, tasks, logs, claims, executors, workers, attempt_tokens):
         app.include_router(routes.router, responses=_COMMON_RESPONSES)
     add_web_page(app, context)
-    return with_execution_api(app, context)
+    return with_marked_answers(with_execution_api(app, context))
 
 
 async def error_response(request: Request, error: Exception) -> JSONResponse:

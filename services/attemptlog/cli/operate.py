@@ -12,12 +12,12 @@ from attemptlog.base.errors import BadInput
 from attemptlog.base.settings import Settings
 from attemptlog.cli import options
 from attemptlog.cli.app import command
-from attemptlog.cli.output import Format, Output, note, print_decisions, print_items, task_in
+from attemptlog.cli.output import Format, Output, note, print_decisions, print_items
 from attemptlog.cli.read import TASK_COLUMNS
 from attemptlog_events.vocabulary import SUSPENDED, FinishedState
 
 if TYPE_CHECKING:
-    from attemptlog.client.http import ApiClient
+    from attemptlog.client.client import Client
 
 OneTask = Annotated[str | None, typer.Argument(metavar="[TASK]", help="dag_id/run_id/task_id, or use the filters.")]
 AttemptGuard = Annotated[UUID | None, typer.Option("--attempt-id", help="Only if this is still the live attempt.")]
@@ -127,35 +127,35 @@ async def resume(
 
 
 async def _send(settings: Settings, selection: _Selection, fields: dict[str, Any], output: Format) -> None:
-    from attemptlog.client.http import ApiClient, task_query
+    from attemptlog import Client
     from attemptlog.client.outgoing import prepare
 
     prepare(fields | {"task": {"dag_id": "-", "run_id": "-", "task_id": "-"}})
-    async with ApiClient.from_settings(settings) as api:
+    async with Client.through_api(settings) as client:
         if selection.task is None:
-            commands = await _for_many(api, selection, fields, output)
+            commands = await _for_many(client, selection, fields, output)
         else:
             task = options.parse_task(selection.task, selection.filters.get("map_index"))
             commands = [fields | {"task": task}]
             if selection.dry_run:
-                print_items([(await api.get("/v1/tries", task_query(task)))["task"]], TASK_COLUMNS, output)
+                print_items([(await client.task(task)).to_dict()], TASK_COLUMNS, output)
         if selection.dry_run:
             note(f"dry run: {fields['type']} would be sent to {len(commands)} tasks")
             return
-        decisions = await api.send_all(commands)
+        decisions = await client.send_all(commands)
     print_decisions(decisions, output)
     if not all(decision.accepted for decision in decisions):
         raise typer.Exit(1)
 
 
 async def _for_many(
-    api: "ApiClient", selection: _Selection, fields: dict[str, Any], output: Format
+    client: "Client", selection: _Selection, fields: dict[str, Any], output: Format
 ) -> list[dict[str, Any]]:
     if fields["attempt_id"] is not None or fields["try_number"] is not None:
         raise BadInput("--attempt-id and --try go with one TASK")
-    rows = [row async for row in api.pages("/v1/tasks", "tasks", selection.filters | {"limit": 1000, "fresh": True})]
+    rows = [row async for row in client.tasks(fresh=True, **selection.filters)]
     if selection.dry_run:
-        print_items(rows, TASK_COLUMNS, output)
+        print_items((row.to_dict() for row in rows), TASK_COLUMNS, output)
     elif not rows:
         note("no task matches")
     elif not selection.yes:
@@ -163,4 +163,4 @@ async def _for_many(
             raise BadInput(f"{len(rows)} tasks match; see them with --dry-run, or go ahead with --yes")
         typer.confirm(f"Send {fields['type']} to {len(rows)} tasks?", abort=True, err=True)
     # Guarded by the attempt that was listed, so that a task which has moved on since is left alone.
-    return [fields | {"task": task_in(row), "attempt_id": row["attempt_id"]} for row in rows]
+    return [fields | {"task": row.task, "attempt_id": row.attempt_id} for row in rows]

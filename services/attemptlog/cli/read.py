@@ -1,8 +1,7 @@
 """The commands that read: list, show, history and status."""
 
-import sys
-from collections.abc import AsyncIterator
-from typing import TYPE_CHECKING, Annotated, Any
+from collections.abc import Iterable
+from typing import Annotated, Any
 
 import msgspec
 import typer
@@ -24,11 +23,9 @@ from attemptlog.cli.output import (
     task_in,
     to_the_second,
 )
+from attemptlog_events.events import TaskImported, TaskRegistered
 from attemptlog_events.records import Decision
 from attemptlog_events.times import format_time, parse_time
-
-if TYPE_CHECKING:
-    from attemptlog.client.http import ApiClient
 
 TASK_COLUMNS: Columns = {
     "task": task_in,
@@ -59,7 +56,6 @@ _STATUS_COLUMNS: Columns = {
     "head": lambda it: it["head"] and it["head"][:16],
 }
 _NAMED_WITHOUT_HISTORY = 10
-_FIRST_EVENTS = ("TaskRegistered", "TaskImported")
 _HISTORY_HEADINGS = ("at (UTC)", "command", "try", "state", "what happened")
 
 AsOf = Annotated[
@@ -88,33 +84,25 @@ async def list_tasks(
     output: Output = Format.table,
 ) -> None:
     """List tasks with their live attempts."""
-    from attemptlog.client.http import ApiClient
+    from attemptlog import Client
 
-    query = options.filter_query(dag_id, run_id, task_id, map_index, state) | {"as_of": _checked_time(as_of)}
+    query = options.filter_query(dag_id, run_id, task_id, map_index, state)
+    query["as_of"] = _checked_time(as_of)
     tasks: list[Any] = []
     unknown = 0
-    async with ApiClient.from_settings(settings) as api:
-        async for page in _task_pages(api, query, limit):
+    async with Client.through_api(settings) as client:
+        async for page in client.task_pages(limit, **query):
+            rows = [row.to_dict() for row in page.tasks]
             if output is Format.jsonl:
-                print_items(page["tasks"], TASK_COLUMNS, output)
+                print_items(rows, TASK_COLUMNS, output)
             else:
-                tasks += page["tasks"]
-            for task in page["without_history"][: max(0, _NAMED_WITHOUT_HISTORY - unknown)]:
-                note(f"{printable(task_in(task))}: the tables lack some of its decisions")
-            unknown += len(page["without_history"])
+                tasks += rows
+            for task in page.without_history[: max(0, _NAMED_WITHOUT_HISTORY - unknown)]:
+                note(f"{printable(task)}: the tables lack some of its decisions")
+            unknown += len(page.without_history)
     print_items(tasks, TASK_COLUMNS, output)
     if unknown:
         raise NotFound(f"the list is incomplete: the state at {query['as_of']} is unknown for {unknown} of the tasks")
-
-
-async def _task_pages(api: "ApiClient", query: dict[str, Any], limit: int | None) -> AsyncIterator[Any]:
-    wanted, cursor = limit or sys.maxsize, None
-    while wanted:
-        page = await api.get("/v1/tasks", query | {"limit": min(wanted, 1000), "cursor": cursor})
-        yield page
-        wanted -= len(page["tasks"])
-        if (cursor := page["next_cursor"]) is None:
-            return
 
 
 @command()
@@ -126,20 +114,20 @@ async def show(
     output: Output = Format.table,
 ) -> None:
     """Show a task and each of its tries."""
-    from attemptlog.client.http import ApiClient, task_query
+    from attemptlog import Client
 
     named, time = options.parse_task(task, map_index), _checked_time(as_of)
-    async with ApiClient.from_settings(settings) as api:
-        found = await api.get("/v1/tries", task_query(named) | {"as_of": time})
-    live = found["task"]
+    async with Client.through_api(settings) as client:
+        found = await client.describe(named, as_of=time)
+    live, tries = found.task.to_dict(), [it.to_dict() for it in found.tries]
     if output is not Format.table:
-        print_json(live | {"deferral": found["deferral"], "tries": found["tries"]}, indent=output is Format.json)
+        print_json(live | {"deferral": found.deferral, "tries": tries}, indent=output is Format.json)
         return
     title = f"{named} as of {time}" if time else named
     due = f", due {to_the_second(live['due_at'])}" if live["due_at"] else ""
     print(printable(f"{title}: {state_in(live)} since {to_the_second(live['state_since'])} UTC{due}"))
-    if found["tries"]:
-        print_items(found["tries"], TRY_COLUMNS, output)
+    if tries:
+        print_items(tries, TRY_COLUMNS, output)
     else:
         print("Try 0: no attempt is allocated yet.")
 
@@ -149,21 +137,27 @@ async def history(
     settings: Settings, task: options.TaskPath, map_index: options.MapIndex = None, output: Output = Format.table
 ) -> None:
     """Say in plain words what happened to a task, and what it is waiting for."""
-    from attemptlog.client.http import ApiClient, task_query
+    from attemptlog import Client
 
-    query = task_query(options.parse_task(task, map_index))
-    async with ApiClient.from_settings(settings) as api:
-        items = [it async for it in api.pages("/v1/decisions", "decisions", query | {"limit": 1000})]
-        if not (items and any(it["event"] in _FIRST_EVENTS for it in items[0].get("events", ()))):
+    named = options.parse_task(task, map_index)
+    async with Client.through_api(settings) as client:
+        decisions = [it async for it in client.decisions(named)]
+        if not (decisions and any(isinstance(it, TaskRegistered | TaskImported) for it in decisions[0].events)):
             note("The tables lack this task's first decisions, so its history begins later than it did.")
         if output is Format.table:
-            _print_story(items)
-            print(f"\nNow: {printable((await api.get('/v1/tries', query))['waiting_for'])}")
+            _print_story(decisions)
+            print(f"\nNow: {printable((await client.describe(named)).waiting_for)}")
         else:
-            print_items(items, {}, output)
+            print_items(map(_explained, decisions), {}, output)
 
 
-def _print_story(items: list[Any]) -> None:
+def _explained(decision: Decision) -> dict[str, Any]:
+    from attemptlog.explain import explain
+
+    return {**msgspec.json.decode(decision.to_json()), "explanation": explain(decision)}
+
+
+def _print_story(decisions: Iterable[Decision]) -> None:
     from attemptlog.explain.story import story
 
     rows = [
@@ -174,7 +168,7 @@ def _print_story(items: list[Any]) -> None:
             it.live and (it.live.state or "null"),
             text,
         )
-        for it, text in story(Decision.from_json(msgspec.json.encode(item)) for item in items)
+        for it, text in story(decisions)
     ]
     print_table(_HISTORY_HEADINGS, rows)
 
@@ -183,10 +177,10 @@ def _print_story(items: list[Any]) -> None:
 async def status(settings: Settings, output: Output = Format.table) -> None:
     """Show each partition's owners and lag."""
     if settings.url is not None or not settings.kafka_bootstrap_servers:
-        from attemptlog.client.http import ApiClient
+        from attemptlog import Client
 
-        async with ApiClient.from_settings(settings) as api:
-            found = await api.get("/v1/status")
+        async with Client.through_api(settings) as client:
+            found = await client.api.get("/v1/status")
     else:
         from attemptlog.tables.status import read_status_directly
 

@@ -1,52 +1,85 @@
-"""The Python client: publishes to Kafka, and awaits or follows decisions."""
+"""The Python client, over either way in: the log or the API."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
 from contextlib import AsyncExitStack, aclosing
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
-from attemptlog.base.aio import cancel, task_group
-from attemptlog.base.errors import Unavailable
+from pydantic import SecretStr
+
+from attemptlog.base.errors import BadInput
 from attemptlog.base.settings import Settings
-from attemptlog.client.outgoing import CommandLike, prepare
-from attemptlog.log import open_log
-from attemptlog.log.decisions import Follower
-from attemptlog.log.gateway import Gateway, home_of, message_for
-from attemptlog.log.interface import Log, Message, in_batches
+from attemptlog.client.http import REQUEST_SECONDS, ApiClient
+from attemptlog.client.outgoing import CommandLike
+from attemptlog.client.reading import Reading
 from attemptlog_events.chain import Checkpoint
 from attemptlog_events.records import Decision
 
-_WINDOW = 5000
+if TYPE_CHECKING:
+    from attemptlog.client.direct import LogClient
 
 
-class Client:
+class Client(Reading):
     """Use it as `async with Client() as client`. Without arguments it reads the same settings as the command line.
+
+    Commands go through the API if `url` or `token` is given without `bootstrap_servers`, or if the settings name an
+    API and no log. Otherwise they go straight to the log. Reading always goes through the API.
 
     A malformed command raises InvalidCommand, and nothing of that call is sent. A rejection is a decision, not an
     error. Unavailable means that the outcome is unknown: send the command again with the same `command_id`.
     """
 
     def __init__(
-        self, bootstrap_servers: str | None = None, *, settings: Settings | None = None, timeout: float = 30.0
+        self,
+        bootstrap_servers: str | None = None,
+        *,
+        url: str | None = None,
+        token: str | None = None,
+        settings: Settings | None = None,
+        timeout: float = 30.0,
     ) -> None:
-        self._settings = settings or Settings.load()
-        if bootstrap_servers is not None:
-            self._settings = self._settings.model_copy(update={"kafka_bootstrap_servers": bootstrap_servers})
+        given = {
+            "kafka_bootstrap_servers": bootstrap_servers,
+            "url": url,
+            "token": None if token is None else SecretStr(token),
+        }
+        given = {name: value for name, value in given.items() if value is not None}
+        self._settings = (settings or Settings.load()).model_copy(update=given)
         self._timeout = timeout
         self._resources = AsyncExitStack()
-        self._open_log: Log | None = None
-        self._listening: tuple[Gateway, asyncio.Task[None]] | None = None
-        self._starting = asyncio.Lock()
+        self._api: ApiClient | None = None
+        self._log: LogClient | None = None
+        has_log = self._settings.kafka_bootstrap_servers or self._settings.embedded_log.exists()
+        self.sends_through_api = bootstrap_servers is None and bool(given or (self._settings.url and not has_log))
+
+    @classmethod
+    def through_api(cls, settings: Settings, *, patience: float = 15.0) -> Self:
+        """Sends through the API even if the settings name a log. With no `patience`, each request is made once."""
+        client = cls(settings=settings)
+        client._api, client.sends_through_api = ApiClient.from_settings(settings, patience), True
+        return client
 
     async def __aenter__(self) -> Self:
-        self._open_log = await self._resources.enter_async_context(open_log(self._settings))
+        if self.sends_through_api:
+            await self.api.__aenter__()
+        else:
+            from attemptlog.client.direct import LogClient
+
+            self._log = await self._resources.enter_async_context(LogClient.open(self._settings, self._timeout))
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
-        if self._listening is not None:
-            await cancel([self._listening[1]])
-        self._open_log = self._listening = None
+        if self._api is not None:
+            self._resources.push_async_exit(self._api)
+        self._api = self._log = None
         await self._resources.aclose()
+
+    @property
+    def api(self) -> ApiClient:
+        """For any route that has no method here."""
+        if self._api is None:
+            each_request = min(self._timeout or REQUEST_SECONDS, REQUEST_SECONDS)
+            self._api = ApiClient.from_settings(self._settings, self._timeout, each_request)
+        return self._api
 
     async def send(self, command: CommandLike) -> Decision:
         """Publishes a command and returns its decision."""
@@ -54,32 +87,11 @@ class Client:
 
     async def send_all(self, commands: Iterable[CommandLike]) -> list[Decision]:
         """Publishes commands, keeping each task's in order, and returns their decisions in the order given."""
-        messages = [message_for(prepare(command)) for command in commands]
-        gateway, listening = await self._gateway()
-        decisions: list[Decision] = []
-        try:
-            for start in range(0, len(messages), _WINDOW):
-                decisions += await gateway.decide_all(messages[start : start + _WINDOW])
-        except Unavailable:
-            if listening.done():
-                listening.result()
-            raise
-        return decisions
+        return await self._way_in.send_all(commands)
 
     async def publish(self, commands: Iterable[CommandLike]) -> None:
-        """Returns once the log has stored the commands, without waiting for decisions."""
-        by_partition: dict[int, list[Message]] = {}
-        for command in commands:
-            message = message_for(prepare(command))
-            by_partition.setdefault(home_of(message, self._log.partitions), []).append(message)
-
-        async def append(partition: int) -> None:
-            for batch in in_batches(by_partition[partition]):
-                await self._log.append("commands", partition, batch)
-
-        async with task_group() as group:
-            for partition in by_partition:
-                group.create_task(append(partition))
+        """Returns once the log has stored the commands. Only through the API does that wait for the decisions."""
+        await self._way_in.publish(commands)
 
     async def follow(
         self, after: Mapping[int, Checkpoint] | None = None
@@ -90,22 +102,16 @@ class Client:
         """
         if after and not all(isinstance(checkpoint, Checkpoint) for checkpoint in after.values()):
             raise TypeError("`after` must map partitions to the Checkpoints that `follow` yielded")
-        follower = await (Follower.from_now(self._log) if after is None else Follower.after(self._log, after))
-        async with aclosing(follower.batches()) as batches:
-            async for accepted in batches:
-                for record, checkpoint, _ in accepted:
-                    if isinstance(record, Decision):
-                        yield record, checkpoint
+        if isinstance(way_in := self._way_in, ApiClient):
+            raise BadInput("`follow` reads the log, which the API does not serve; give the client the Kafka brokers")
+        async with aclosing(way_in.follow(after)) as decisions:
+            async for decided in decisions:
+                yield decided
 
     @property
-    def _log(self) -> Log:
-        if self._open_log is None:
+    def _way_in(self) -> "ApiClient | LogClient":
+        if self.sends_through_api:
+            return self.api
+        if self._log is None:
             raise RuntimeError("the client is not open; use `async with Client() as client`")
-        return self._open_log
-
-    async def _gateway(self) -> tuple[Gateway, asyncio.Task[None]]:
-        async with self._starting:
-            if self._listening is None:
-                gateway = await Gateway.open(self._log, self._timeout)
-                self._listening = gateway, asyncio.create_task(gateway.run())
-            return self._listening
+        return self._log

@@ -16,6 +16,7 @@ import httpx
 
 from attemptlog.base.settings import Settings, write_env_file
 from attemptlog.base.tokens import Tokens
+from attemptlog.client.sync import SyncClient
 from attemptlog.launcher import Child, free_port
 from attemptlog_events import Decision, Task
 
@@ -54,7 +55,9 @@ class Stack:
         self.settings = Settings.model_construct(**_validated(data=folder, **self._values))
         self.commands_topic = f"{self.settings.prefix}.commands"
         self.decisions_topic = f"{self.settings.prefix}.decisions"
-        self.http = httpx.Client(base_url=self.url, headers={"Authorization": f"Bearer {self.token}"}, timeout=30)
+        headers = {"Authorization": f"Bearer {self.token}"}
+        self.http = httpx.Client(base_url=self.url, headers=headers, timeout=30, trust_env=False, verify=False)
+        self.client = SyncClient(url=self.url, token=self.token, settings=self.settings, timeout=60)
         self._children: list[Child] = []
 
     def __enter__(self) -> Self:
@@ -70,6 +73,7 @@ class Stack:
         from attemptlog.testing.cleanup import remove_topics_and_schema
 
         self.http.close()
+        self.client.close()
         for child in reversed(self._children):
             child.stop()
         _block_on(remove_topics_and_schema(self.settings))
@@ -106,13 +110,7 @@ class Stack:
         return self.send_all([command])[0]
 
     def send_all(self, commands: "list[CommandLike]") -> list[Decision]:
-        from attemptlog.client.http import ApiClient
-
-        async def send() -> list[Decision]:
-            async with ApiClient(self.url, self.token, patience=60) as api:
-                return await api.send_all(commands)
-
-        return _block_on(send())
+        return self.client.send_all(commands)
 
     def tries(self, task: Task) -> list[dict[str, Any]]:
         """The task's archived attempts and then its live one, as GET /v1/tries shows them."""

@@ -1,7 +1,6 @@
 """Publishing many commands, straight to Kafka where the settings name it and otherwise through the API."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -9,20 +8,20 @@ from uuid import UUID
 from attemptlog.base.errors import BadInput, NotFound, Unavailable
 from attemptlog.base.settings import Settings
 from attemptlog.client.client import Client
-from attemptlog.client.http import ApiClient
 from attemptlog.client.outgoing import prepare
 from attemptlog.tools.command_file import Entry, read_entries, source_name
 from attemptlog_events.commands import Command
 from attemptlog_events.decoding import InvalidCommand, decode_command
 from attemptlog_events.records import Decision
+from attemptlog_events.task import Task
 
 _WINDOW = 5000
 _PROBLEMS_SHOWN = 20
 _STAND_IN_TASK = {"dag_id": "-", "run_id": "-", "task_id": "-"}
 
 
-def sender(settings: Settings) -> Client | ApiClient:
-    return Client(settings=settings) if settings.kafka_bootstrap_servers else ApiClient.from_settings(settings)
+def sender(settings: Settings) -> Client:
+    return Client(settings=settings) if settings.kafka_bootstrap_servers else Client.through_api(settings)
 
 
 async def check_file(settings: Settings, path: Path) -> list[Command]:
@@ -50,17 +49,16 @@ async def check_file(settings: Settings, path: Path) -> list[Command]:
 async def publish_commands(
     settings: Settings, commands: Sequence[Command], *, wait: bool
 ) -> AsyncIterator[list[Decision]]:
-    async with AsyncExitStack() as stack:
-        client: Client | ApiClient = await stack.enter_async_context(sender(settings))
-        if isinstance(client, ApiClient):
+    async with sender(settings) as client:
+        if client.sends_through_api:
             try:
-                await client.request("GET", "/healthz")
+                await client.api.request("GET", "/healthz")
             except Unavailable as error:
                 raise Unavailable(f"{error}\nnothing was sent") from None
         for start in range(0, len(commands), _WINDOW):
             window = commands[start : start + _WINDOW]
             try:
-                if wait or isinstance(client, ApiClient):
+                if wait:
                     yield await client.send_all(window)
                 else:
                     await client.publish(window)
@@ -76,13 +74,13 @@ def _omits_task(document: Any) -> bool:
 async def _fill_in_tasks(
     settings: Settings, path: Path, commands: list[Command], taskless: list[tuple[int, Entry]]
 ) -> None:
-    tasks: dict[UUID | None, Any] = {}
-    async with ApiClient.from_settings(settings) as api:
+    tasks: dict[UUID | None, Task] = {}
+    async with Client.through_api(settings) as client:
         for index, entry in taskless:
             attempt_id = commands[index].attempt_id
             if attempt_id not in tasks:
                 try:
-                    tasks[attempt_id] = (await api.get(f"/v1/attempts/{attempt_id}"))["task"]
+                    tasks[attempt_id] = (await client.find_attempt(str(attempt_id))).task
                 except NotFound as error:
                     where = f"{source_name(path)}, line {entry.line}"
                     raise NotFound(f"{where}: attempt_id: {error}; nothing was sent") from None

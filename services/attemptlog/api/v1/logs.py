@@ -6,13 +6,13 @@ from typing import Annotated
 from uuid import UUID
 
 from fastapi import APIRouter, Path, Query, Request
-from pydantic import BaseModel
 
 from attemptlog.api.shared.auth import Reader, Worker
 from attemptlog.api.shared.bodies import read_body
 from attemptlog.api.shared.context import ApiContext, Context
 from attemptlog.api.shared.parameters import NamedTask, unknown
 from attemptlog.base.errors import NotFound
+from attemptlog.client.pages import LogPage
 from attemptlog.tables.database import reading
 from attemptlog.task_logs.reading import read_log
 from attemptlog.task_logs.store import CHUNK_BYTES, LogStore, open_store
@@ -27,13 +27,6 @@ _WAIT_FOR_THE_END = timedelta(seconds=30)
 _BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 
 router = APIRouter(prefix="/v1")
-
-
-class LogPage(BaseModel):
-    try_number: int
-    text: str
-    next_offset: int
-    complete: bool
 
 
 @router.get("/logs", responses={404: {"description": "No such task or try"}})

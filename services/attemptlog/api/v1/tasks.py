@@ -6,7 +6,7 @@ from uuid import UUID
 
 import msgspec
 from fastapi import APIRouter, Depends, HTTPException, Query
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog.api.shared.auth import Reader
@@ -21,8 +21,9 @@ from attemptlog.api.shared.parameters import (
     task_in_cursor,
     unknown,
 )
-from attemptlog.api.shared.views import TaskView, TryView
 from attemptlog.base.errors import NotFound
+from attemptlog.client.pages import AttemptPlace, TaskPage, Tries
+from attemptlog.client.views import TaskView, TryView
 from attemptlog.explain import explain, waiting_for
 from attemptlog.tables.database import reading
 from attemptlog.tables.status import Status, read_status
@@ -37,29 +38,9 @@ from attemptlog_projections import queries
 router = APIRouter(prefix="/v1", responses={404: {"description": "No such task or attempt"}})
 
 
-class TaskPage(BaseModel):
-    tasks: list[TaskView]
-    next_cursor: str | None
-    without_history: list[Task] = Field(
-        default=[], description="With `as_of`: tasks that existed then, but whose decisions are no longer all kept."
-    )
-
-
-class Tries(BaseModel):
-    tries: list[TryView]
-    task: TaskView
-    deferral: dict[str, Any] | None
-    waiting_for: str | None = Field(description="In plain words. Null with `as_of`.")
-
-
 class DecisionPage(BaseModel):
     decisions: list[dict[str, Any]]
     next_cursor: int | None
-
-
-class AttemptPlace(BaseModel):
-    task: Task
-    try_number: int
 
 
 @router.get(

@@ -6,7 +6,6 @@ from typing import Final, Literal
 from attemptlog.base.errors import AttemptlogError
 from attemptlog.base.settings import Settings
 from attemptlog.client.client import Client
-from attemptlog.client.http import ApiClient
 from attemptlog.tools.airflow_import.loading import Progress
 from attemptlog.tools.airflow_import.planning import Plan
 from attemptlog.tools.airflow_import.workspace import Workspace
@@ -19,7 +18,6 @@ Result = Literal["importable", "imported", "imported_earlier", "left_alone", "no
 
 _WINDOW_TASKS: Final = 1000
 _WINDOW_BYTES: Final = 4 * 1024 * 1024
-_ROW: Final = ("attempt_id", "try_number", "state", "max_tries")
 
 
 def in_windows(plans: Iterable[Plan]) -> Iterator[list[Plan]]:
@@ -38,19 +36,19 @@ def in_windows(plans: Iterable[Plan]) -> Iterator[list[Plan]]:
 async def note_existing(settings: Settings, workspace: Workspace, progress: Progress) -> None:
     """Reads our live rows, only to spare the stream needless commands. Without them, the writer gives the answer."""
     try:
-        async with ApiClient.from_settings(settings, patience=0) as api:
+        async with Client.through_api(settings, patience=0) as client:
             for dag_id in workspace.dag_ids():
                 if len(dag_id) > limits.NAME_CHARACTERS or "/" in dag_id:
                     continue
-                async for row in api.pages("/v1/tasks", "tasks", {"dag_id": dag_id, "limit": 1000, "fresh": True}):
-                    key = (dag_id, row["run_id"], row["task_id"], row["map_index"])
-                    workspace.remember("ours", key, [row[name] for name in _ROW])
+                async for row in client.tasks(dag_id=dag_id, fresh=True):
+                    key = (dag_id, row.run_id, row.task_id, row.map_index)
+                    workspace.remember("ours", key, [str(row.attempt_id), row.try_number, row.state, row.max_tries])
                     progress(f"reading the tasks of {dag_id} that exist already")
     except AttemptlogError:
         return
 
 
-async def send(client: Client | ApiClient, workspace: Workspace, window: list[Plan]) -> list[Result]:
+async def send(client: Client, workspace: Workspace, window: list[Plan]) -> list[Result]:
     results: dict[int, Result] = {}
     wanted: dict[int, Import] = {}
     for number, plan in enumerate(window):
