@@ -1,14 +1,14 @@
 """Reading the decisions topic through the chain rule. Recovery, the projector, the API and clients all use this."""
 
-import asyncio
 from collections.abc import AsyncGenerator, Iterable, Mapping
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from typing import NamedTuple
 
 import structlog
 
 from attemptlog.base.errors import MissingRecords, Unavailable
-from attemptlog.log.interface import Assignment, Log, Record, header
+from attemptlog.base.retry import retrying
+from attemptlog.log.interface import Assignment, Batches, Log, Record, Subscription, header
 from attemptlog_events.chain import Chain, ChainBroken, Checkpoint, digest, read_record
 from attemptlog_events.records import ChainRecord
 
@@ -94,6 +94,7 @@ class Follower:
     def __init__(self, log: Log, chains: dict[int, Chain], positions: dict[int, int]) -> None:
         self._log = log
         self._chains = chains
+        self._subscription: Subscription | None = None
         self.positions = positions
 
     @classmethod
@@ -120,19 +121,23 @@ class Follower:
         return {partition: chain.head for partition, chain in self._chains.items()}
 
     async def batches(self) -> AsyncGenerator[list[Accepted], None]:
-        while True:
-            try:
-                async with self._log.subscribe("decisions") as subscription:
-                    while True:
-                        polled = await subscription.poll()
-                        if isinstance(polled, Assignment):
-                            for partition in polled.partitions:
-                                subscription.seek(partition, self.positions[partition])
-                        else:
-                            yield [item for part, records in polled.items() for item in self._accept(part, records)]
-            except Unavailable as error:
-                logger.warning("cannot read the decisions; trying again", error=str(error))
-                await asyncio.sleep(RETRY_SECONDS)
+        async with AsyncExitStack() as connection:
+            while True:
+                polled = await retrying(lambda: self._poll(connection), on_outage=_log_outage)
+                yield [item for partition, records in polled.items() for item in self._accept(partition, records)]
+
+    async def _poll(self, connection: AsyncExitStack) -> Batches:
+        try:
+            if self._subscription is None:
+                self._subscription = await connection.enter_async_context(self._log.subscribe("decisions"))
+            while isinstance(polled := await self._subscription.poll(), Assignment):
+                for partition, position in self.positions.items():
+                    self._subscription.seek(partition, position)
+        except BaseException:
+            self._subscription = None
+            await connection.aclose()
+            raise
+        return polled
 
     def _accept(self, partition: int, records: list[Record]) -> list[Accepted]:
         self.positions[partition] = records[-1].offset + 1
@@ -146,6 +151,10 @@ class Follower:
                 first = Accepted(read_record(partition, record.offset, value)[0], anchor, value)
                 return [first, *accept(self._chains[partition], records[index + 1 :])]
         return []
+
+
+def _log_outage(error: Unavailable) -> None:
+    logger.warning("cannot read the decisions; trying again", error=str(error))
 
 
 async def _read(log: Log, partition: int, offsets: range) -> list[Record]:

@@ -2,22 +2,24 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
-from contextlib import aclosing
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
+from attemptlog.base.aio import task_group
 from attemptlog.base.errors import AttemptlogError, Unavailable
-from attemptlog.log.decisions import Follower
-from attemptlog.log.interface import Log, Message, in_batches
+from attemptlog.log.decisions import Accepted
+from attemptlog.log.interface import Log, Message
+from attemptlog.log.live_follower import LiveFollower
+from attemptlog.log.outbox import Outbox
 from attemptlog.log.placement import partition_of
-from attemptlog_events import limits
 from attemptlog_events.chain import Checkpoint
 from attemptlog_events.commands import Command
 from attemptlog_events.decoding import encode_command
 from attemptlog_events.records import Decision
 
-_MAX_UNSENT_BYTES = 64 * 1024 * 1024
-Reply = asyncio.Future[Decision]
+_MAX_PENDING_BYTES = 64 * 1024 * 1024
+_CATCH_UP_SECONDS = 2
 
 
 def message_for(command: Command) -> Message:
@@ -29,141 +31,141 @@ def home_of(message: Message, partitions: int) -> int:
     return 0 if message.key is None else partition_of(message.key.decode(), partitions)
 
 
-@dataclass
-class _Outbox:
-    """One partition's commands. One batch is in flight at a time, which keeps their order and fills the next."""
-
-    unsent: list[tuple[Message, Reply]] = field(default_factory=list)
-    sending: asyncio.Task[None] | None = None
-    by_offset: dict[int, Reply] = field(default_factory=dict)
-    # A decision can arrive before the acknowledgement that tells us its command's offset.
-    early: dict[int, Decision] = field(default_factory=dict)
-
-
 class Gateway:
-    """Answers only while `run` is running."""
+    """Answers only while `run` is running, and publishes nothing once that has ended."""
 
-    def __init__(self, log: Log, follower: Follower, timeout: float, max_pending: int) -> None:
+    def __init__(self, log: Log, follower: LiveFollower, timeout: float, max_pending: int) -> None:
         self.listeners: list[Callable[[Sequence[Decision]], None]] = []
         self.pending = 0
-        # Since when, on the monotonic clock, every command has been answered.
-        self.answering_since = time.monotonic()
+        self._pending_bytes = 0
         self._log = log
         self._follower = follower
         self._timeout = timeout
         self._max_pending = max_pending
-        self._unsent_bytes = 0
-        self._outboxes = [_Outbox() for _ in range(log.partitions)]
+        self._outboxes = [Outbox(log, partition) for partition in range(log.partitions)]
+        self._ended: str | None = None
 
     @classmethod
     async def open(cls, log: Log, timeout: float, max_pending: int = 100_000) -> "Gateway":
-        return cls(log, await Follower.from_now(log), timeout, max_pending)
+        return cls(log, await LiveFollower.open(log), timeout, max_pending)
+
+    @property
+    def unreadable(self) -> Mapping[int, str]:
+        """The partitions whose decisions cannot be read at present, and why."""
+        return self._follower.unreadable
+
+    def answering_for(self) -> dict[int, float]:
+        """For how many seconds each partition has answered every command that it had to take."""
+        now = time.monotonic()
+        return {
+            partition: 0.0 if self._ended or partition in self.unreadable else now - outbox.answering_since
+            for partition, outbox in enumerate(self._outboxes)
+        }
+
+    @property
+    def answering_since(self) -> float:
+        """Since when, on the monotonic clock, all partitions have."""
+        return time.monotonic() - min(self.answering_for().values())
 
     async def run(self) -> None:
+        self._ended = None
         try:
-            async with aclosing(self._follower.batches()) as batches:
-                async for accepted in batches:
-                    decisions = [record for record, _, _ in accepted if type(record) is Decision]
-                    if self.pending:
-                        self._answer(decisions)
-                    for listener in self.listeners:
-                        listener(decisions)
+            async with task_group() as group:
+                for outbox in self._outboxes:
+                    group.create_task(outbox.run())
+                await self._follower.run(self._answer)
+        except Exception as error:
+            self._ended = f"the decisions can no longer be read ({error})"
+            raise
         finally:
+            self._ended = self._ended or "the decisions are no longer being read"
             for outbox in self._outboxes:
-                if outbox.sending is not None:
-                    outbox.sending.cancel()
+                outbox.fail_all(Unavailable(f"{self._ended}; the outcome is unknown"))
 
     async def decide(self, command: Command) -> Decision:
         return (await self.decide_all([message_for(command)]))[0]
 
     async def decide_all(self, messages: Sequence[Message]) -> list[Decision]:
         """The decisions in the messages' order. After Unavailable, any of them may have been decided."""
-        try:
-            return await self._decide_all(messages)
-        except AttemptlogError:
-            self.answering_since = time.monotonic()
-            raise
-
-    async def _decide_all(self, messages: Sequence[Message]) -> list[Decision]:
-        if self.pending + len(messages) > self._max_pending or self._unsent_bytes > _MAX_UNSENT_BYTES:
-            raise Unavailable("too many commands are waiting for a decision; nothing was sent")
-        replies = [self._enqueue(message) for message in messages]
+        outboxes = [self._outboxes[home_of(message, len(self._outboxes))] for message in messages]
+        self._admit(Counter(outboxes))
+        replies = [outbox.put(message) for outbox, message in zip(outboxes, messages, strict=True)]
+        size = sum(len(message.value) for message in messages)
         self.pending += len(replies)
+        self._pending_bytes += size
         try:
             async with asyncio.timeout(self._timeout):
                 return [await reply for reply in replies]
         except TimeoutError:
+            for outbox, reply in zip(outboxes, replies, strict=True):
+                if reply.cancelled() or not reply.done():
+                    outbox.note_outage()
             raise Unavailable(f"no decision within {self._timeout:g} s; the outcome is unknown") from None
         finally:
             self.pending -= len(replies)
-            for reply in replies:
-                if not reply.cancel() and not reply.cancelled():
-                    reply.exception()
+            self._pending_bytes -= size
+            for outbox, message, reply in zip(outboxes, messages, replies, strict=True):
+                outbox.release(message, reply)
 
     async def heads(self, partitions: Sequence[int]) -> dict[int, Checkpoint]:
         """Heads that include every decision that anyone had received when this was called."""
+        self._require_readable(partitions)
         held = await self._log.bounds("decisions", partitions)
-        try:
-            async with asyncio.timeout(self._timeout):
-                while any(self._follower.positions[partition] < held[partition].stop for partition in held):
-                    await asyncio.sleep(0.005)
-        except TimeoutError:
-            raise Unavailable("the API is behind in reading the decisions") from None
+        if len(await self._caught_up(held, self._timeout)) < len(held):
+            self._require_readable(partitions)
+            raise Unavailable("the API is behind in reading the decisions")
         return {partition: head for partition, head in self._follower.heads.items() if partition in held}
 
-    def _enqueue(self, message: Message) -> Reply:
-        partition = home_of(message, len(self._outboxes))
-        outbox = self._outboxes[partition]
-        reply: Reply = asyncio.get_running_loop().create_future()
-        outbox.unsent.append((message, reply))
-        self._unsent_bytes += len(message.value)
-        if outbox.sending is None:
-            outbox.sending = asyncio.create_task(self._drain(partition, outbox))
-        return reply
+    async def reachable_heads(self) -> dict[int, Checkpoint | None]:
+        """As `heads`, for all partitions but those that are silent or broken. None if every decision has expired."""
+        current = await self._caught_up(await self._log.reachable_bounds("decisions"), _CATCH_UP_SECONDS)
+        heads = self._follower.heads
+        return {partition: heads.get(partition) for partition in current}
 
-    async def _drain(self, partition: int, outbox: _Outbox) -> None:
-        replies: list[Reply] = []
-        try:
-            while outbox.unsent:
-                waiting, outbox.unsent = outbox.unsent, []
-                self._unsent_bytes -= sum(len(message.value) for message, _ in waiting)
-                # A command whose sender has given up is not sent late.
-                waiting = [item for item in waiting if not item[1].done()]
-                replies = [reply for _, reply in waiting]
-                for batch in in_batches([message for message, _ in waiting]):
-                    first = await self._log.append("commands", partition, batch)
-                    self._expect(outbox, first, replies[: len(batch)])
-                    del replies[: len(batch)]
-        except AttemptlogError as error:
-            # Sending the later ones would put them ahead of a batch that may yet arrive.
-            self._unsent_bytes -= sum(len(message.value) for message, _ in outbox.unsent)
-            for reply in (*replies, *(reply for _, reply in outbox.unsent)):
-                if not reply.done():
-                    reply.set_exception(error)
-            outbox.unsent = []
-        finally:
-            outbox.sending = None
-            outbox.early.clear()
+    async def _caught_up(self, held: Mapping[int, range], patience: float) -> list[int]:
+        positions = self._follower.positions
+        with suppress(TimeoutError):
+            async with asyncio.timeout(patience):
+                while any(positions[partition] < held[partition].stop for partition in held.keys() & positions):
+                    await asyncio.sleep(0.005)
+        return [partition for partition in held if positions.get(partition, -1) >= held[partition].stop]
 
-    def _expect(self, outbox: _Outbox, first: int, replies: list[Reply]) -> None:
-        if len(outbox.by_offset) > self.pending + limits.BATCH_RECORDS:
-            outbox.by_offset = {offset: reply for offset, reply in outbox.by_offset.items() if not reply.done()}
-        for offset, reply in enumerate(replies, first):
-            if reply.done():
-                continue
-            if (decision := outbox.early.get(offset)) is not None:
-                reply.set_result(decision)
-            else:
-                outbox.by_offset[offset] = reply
-        outbox.early.clear()
+    def _require_readable(self, partitions: Sequence[int]) -> None:
+        for partition in partitions:
+            if why := self.unreadable.get(partition):
+                raise Unavailable(f"the decisions of partition {partition} cannot be read: {why}")
 
-    def _answer(self, decisions: Sequence[Decision]) -> None:
-        for decision in decisions:
-            if (origin := decision.origin) is None:
-                continue
-            outbox = self._outboxes[origin.partition]
-            if (reply := outbox.by_offset.pop(origin.offset, None)) is not None:
-                if not reply.done():
-                    reply.set_result(decision)
-            elif outbox.sending is not None:
-                outbox.early[origin.offset] = decision
+    def _admit(self, wanted: Mapping[Outbox, int]) -> None:
+        if self._ended:
+            raise Unavailable(f"{self._ended}; nothing was sent")
+        for outbox in wanted:
+            if why := self.unreadable.get(outbox.partition):
+                outbox.note_outage()
+                raise Unavailable(f"partition {outbox.partition} takes no commands ({why}); nothing was sent")
+        if not self._has_room(wanted):
+            # A request that is merely too large says nothing about whether a heartbeat would have got through.
+            for outbox in wanted:
+                if not self._has_room({outbox: 1}):
+                    outbox.note_outage()
+            raise Unavailable("too many commands are waiting for a decision; nothing was sent")
+
+    def _has_room(self, wanted: Mapping[Outbox, int]) -> bool:
+        """A partition may always fill its even share, so that a silent one cannot take the room of the others."""
+        if self.pending + sum(wanted.values()) <= self._max_pending and self._pending_bytes <= _MAX_PENDING_BYTES:
+            return True
+        shares = len(self._outboxes)
+        return all(
+            (outbox.pending + count) * shares <= self._max_pending
+            and outbox.pending_bytes * shares <= _MAX_PENDING_BYTES
+            for outbox, count in wanted.items()
+        )
+
+    def _answer(self, accepted: Sequence[Accepted]) -> None:
+        decisions = []
+        for record, _, value in accepted:
+            if type(record) is Decision:
+                decisions.append(record)
+                if self.pending and record.origin is not None:
+                    self._outboxes[record.origin.partition].answer(record.origin.offset, record, len(value))
+        for listener in self.listeners:
+            listener(decisions)

@@ -80,6 +80,9 @@ class Log(Protocol):
     async def bounds(self, stream: Stream, partitions: Iterable[int]) -> dict[int, range]:
         """The offsets that each partition holds."""
 
+    async def reachable_bounds(self, stream: Stream) -> dict[int, range]:
+        """The `bounds` of the partitions that answer within a few seconds."""
+
     def scan(self, stream: Stream, partition: int, offsets: range) -> AsyncGenerator[list[Record], None]:
         """The records at these offsets, which must lie within `bounds`. Raises MissingRecords otherwise."""
 

@@ -120,6 +120,9 @@ class SqliteLog:
         held = self.all_bounds(stream)
         return {partition: held[partition] for partition in partitions}
 
+    async def reachable_bounds(self, stream: Stream) -> dict[int, range]:
+        return self.all_bounds(stream)
+
     async def scan(self, stream: Stream, partition: int, offsets: range) -> AsyncGenerator[list[Record], None]:
         while offsets:
             records = self.read(stream, partition, offsets)

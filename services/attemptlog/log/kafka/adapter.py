@@ -13,6 +13,7 @@ from attemptlog.base.errors import Unavailable
 from attemptlog.base.settings import Settings
 from attemptlog.log.interface import Message, Record, Stream, Subscription
 from attemptlog.log.kafka.connection import REQUEST_SECONDS, admin_client, connection_options, kafka_errors, topic_name
+from attemptlog.log.kafka.leaders import STABLE_END, START, Leaders
 from attemptlog.log.kafka.producer import BatchProducer
 from attemptlog.log.kafka.tail import CONSUMER_OPTIONS, fetch_error, hold_back, tail
 from attemptlog.log.kafka.topics import read_layout
@@ -29,6 +30,7 @@ class KafkaLog:
         self.stream_id = layout.stream_id
         self._settings = settings
         self._producer = BatchProducer(settings)
+        self._leaders = Leaders(settings)
         self._idle_readers: list[AIOKafkaConsumer] = []
         self._closed = False
 
@@ -40,7 +42,8 @@ class KafkaLog:
             yield log
         finally:
             log._closed = True
-            await asyncio.gather(log._producer.close(), *(reader.stop() for reader in log._idle_readers))
+            readers = (reader.stop() for reader in log._idle_readers)
+            await asyncio.gather(log._producer.close(), log._leaders.close(), *readers)
 
     async def append(self, stream: Stream, partition: int, messages: Sequence[Message]) -> int:
         return await self._producer.send(topic_name(self._settings, stream), partition, messages)
@@ -54,6 +57,10 @@ class KafkaLog:
                 starts = await reader.beginning_offsets(sources)
                 stops = await reader.end_offsets(sources)
         return {source.partition: range(starts[source], stops[source]) for source in sources}
+
+    async def reachable_bounds(self, stream: Stream) -> dict[int, range]:
+        found = await self._leaders.offsets(topic_name(self._settings, stream), self.partitions, [START, STABLE_END])
+        return {partition: range(start, stop) for partition, (start, stop) in found.items()}
 
     async def scan(self, stream: Stream, partition: int, offsets: range) -> AsyncGenerator[list[Record], None]:
         if not offsets:
