@@ -39,6 +39,9 @@ class FaultyLog:
         await self._request()
         return {partition: self._broker.held(stream, partition) for partition in partitions}
 
+    async def reachable_bounds(self, stream):
+        return await self.bounds(stream, range(self.partitions))
+
     async def scan(self, stream, partition, offsets):
         start = offsets.start
         while start < offsets.stop:

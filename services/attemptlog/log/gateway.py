@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 from attemptlog.base.aio import task_group
-from attemptlog.base.errors import AttemptlogError, Unavailable
+from attemptlog.base.errors import Unavailable
 from attemptlog.log.decisions import Accepted
 from attemptlog.log.interface import Log, Message
 from attemptlog.log.live_follower import LiveFollower
