@@ -5,7 +5,7 @@ from unittest.mock import patch
 
 from attemptlog.base.errors import Unavailable
 from attemptlog.log import decisions
-from attemptlog.log.gateway import Gateway
+from attemptlog.log.outbox import Outbox
 from attemptlog.state.sequencer import Progress, Sequencer
 from attemptlog.state.store import DiskStore
 from attemptlog.writer.lane import Lane
@@ -100,6 +100,6 @@ async def second_projector_not_shut_out(real, *given):
         await real(*given)
 
 
-@replaces(Gateway, "_expect")
-def reply_matched_to_the_wrong_offset(real, gateway, outbox, first, replies):
-    real(gateway, outbox, min(outbox.early, default=first), replies)
+@replaces(Outbox, "_expect")
+def reply_matched_to_the_wrong_offset(real, outbox, first):
+    real(outbox, min((offset for offset, _, _ in outbox._early), default=first))

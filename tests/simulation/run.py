@@ -1,6 +1,7 @@
 """One run: traffic under faults, then calm, then the checks."""
 
 import asyncio
+import random
 import tempfile
 from hashlib import sha256
 from pathlib import Path
@@ -30,6 +31,8 @@ class Run:
     @classmethod
     def of(cls, seed):
         run = cls(seed)
+        # The retry policy draws its jitter from the shared generator.
+        random.seed(seed)
         with tempfile.TemporaryDirectory(dir=_MEMORY_FOLDER) as folder, capture_logs(), watched_writers():
             try:
                 with asyncio.Runner(loop_factory=VirtualLoop) as runner:
