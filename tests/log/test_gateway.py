@@ -50,7 +50,7 @@ async def serving(log, folder, timeout=60, max_pending=100):
             while True:
                 await writer.write((await subscription.poll())[1])
 
-    gateway = await Gateway.open(log, timeout, max_pending)
+    gateway = await Gateway.open(log, timeout, max_pending, outlive_damage=True)
     tasks = [asyncio.create_task(gateway.run()), asyncio.create_task(write())]
     try:
         yield gateway
@@ -96,7 +96,10 @@ async def test_a_broken_partition_is_refused_and_the_others_go_on(log, tmp_path,
         await log.append("decisions", 0, [Message(b"junk")])
     async with serving(log, tmp_path) as gateway:
         if when == "while running":
+            waiting = asyncio.create_task(gateway.decide_all(registering(0)))
             await log.append("decisions", 0, [Message(b"junk")])
+            with pytest.raises(Unavailable, match=r"not a decision.*the outcome is unknown"):
+                await waiting
         await until(lambda: gateway.unreadable)
         with pytest.raises(Unavailable, match=r"partition 0 takes no commands .*not a decision.*nothing was sent"):
             await gateway.decide_all(registering(0))

@@ -46,8 +46,11 @@ class Gateway:
         self._ended: str | None = None
 
     @classmethod
-    async def open(cls, log: Log, timeout: float, max_pending: int = 100_000) -> "Gateway":
-        return cls(log, await LiveFollower.open(log), timeout, max_pending)
+    async def open(
+        cls, log: Log, timeout: float, max_pending: int = 100_000, *, outlive_damage: bool = False
+    ) -> "Gateway":
+        """With `outlive_damage`, a broken chain stops only its own partition. Otherwise `run` raises it."""
+        return cls(log, await LiveFollower.open(log, outlive_damage), timeout, max_pending)
 
     @property
     def unreadable(self) -> Mapping[int, str]:
@@ -73,9 +76,9 @@ class Gateway:
             async with task_group() as group:
                 for outbox in self._outboxes:
                     group.create_task(outbox.run())
-                await self._follower.run(self._answer)
+                await self._follower.run(self._answer, self._abandon)
         except Exception as error:
-            self._ended = f"the decisions can no longer be read ({error})"
+            self._ended = f"cannot read the decisions ({error})"
             raise
         finally:
             self._ended = self._ended or "the decisions are no longer being read"
@@ -159,6 +162,11 @@ class Gateway:
             and outbox.pending_bytes * shares <= _MAX_PENDING_BYTES
             for outbox, count in wanted.items()
         )
+
+    def _abandon(self, partition: int) -> None:
+        why = self.unreadable.get(partition)
+        self._outboxes[partition].note_outage()
+        self._outboxes[partition].fail_all(Unavailable(f"cannot read the decisions ({why}); the outcome is unknown"))
 
     def _answer(self, accepted: Sequence[Accepted]) -> None:
         decisions = []

@@ -20,14 +20,15 @@ logger = structlog.get_logger()
 class LiveFollower(Follower):
     """Sets aside a partition that it cannot read, and takes it up again from its head once it can."""
 
-    def __init__(self, log: Log) -> None:
+    def __init__(self, log: Log, outlive_damage: bool) -> None:
         super().__init__(log, {}, {})
+        self._outlive_damage = outlive_damage
         self.unreadable: dict[int, str] = {}
         self._to_mend: asyncio.Queue[int] = asyncio.Queue()
 
     @classmethod
-    async def open(cls, log: Log) -> Self:
-        follower = cls(log)
+    async def open(cls, log: Log, outlive_damage: bool) -> Self:
+        follower = cls(log, outlive_damage)
         reachable = await log.reachable_bounds("decisions")
         for partition in range(log.partitions):
             try:
@@ -38,10 +39,11 @@ class LiveFollower(Follower):
                 follower._set_aside(partition, error)
         return follower
 
-    async def run(self, deliver: Callable[[list[Accepted]], None]) -> None:
+    async def run(self, deliver: Callable[[list[Accepted]], None], on_set_aside: Callable[[int], None]) -> None:
         async def mend_each() -> None:
             while True:
-                group.create_task(self._mend(await self._to_mend.get()))
+                on_set_aside(partition := await self._to_mend.get())
+                group.create_task(self._mend(partition))
 
         async with task_group() as group, aclosing(self.batches()) as batches:
             group.create_task(mend_each())
@@ -52,17 +54,21 @@ class LiveFollower(Follower):
         try:
             return await super()._poll(connection)
         except MissingRecords as error:
+            self._raise_if_fatal(error)
             self._set_aside(error.partition, error)
             return {}
 
     def _accept(self, partition: int, records: list[Record]) -> list[Accepted]:
         try:
             return super()._accept(partition, records)
-        except NewerRelease:
-            raise
         except ChainBroken as error:
+            self._raise_if_fatal(error)
             self._set_aside(partition, error)
             return []
+
+    def _raise_if_fatal(self, damage: ChainBroken | MissingRecords) -> None:
+        if isinstance(damage, NewerRelease) or not self._outlive_damage:
+            raise damage
 
     def _set_aside(self, partition: int, error: Exception) -> None:
         logger.error("cannot read a partition's decisions; the others go on", partition=partition, error=str(error))
@@ -86,9 +92,8 @@ class LiveFollower(Follower):
     async def _take_up(self, partition: int, held: range) -> None:
         try:
             head = await current_head(self._log, partition, held)
-        except NewerRelease:
-            raise
         except (ChainBroken, MissingRecords) as error:
+            self._raise_if_fatal(error)
             # To us it is an outage, which lasts until an operator has mended the partition.
             raise Unavailable(str(error)) from error
         self.positions[partition] = held.stop if head is None else head.offset + 1

@@ -53,7 +53,7 @@ class LogWatch:
         except (Unavailable, TimeoutError):
             return "cannot be reached"
         try:
-            if self._gateway is not None:
+            if self._gateway is not None and partition not in self._gateway.unreadable:
                 await self._gateway.heads([partition])
         except Unavailable:
             # Kafka answers, so this replica is at fault. Moving on to a quiet partition would hide that.

@@ -109,7 +109,8 @@ async def running(
 async def _open_log(stack: AsyncExitStack, settings: Settings, for_api: bool) -> tuple[Log, Gateway | None]:
     async with AsyncExitStack() as attempt:
         log = await attempt.enter_async_context(open_log(settings, verify=True))
-        gateway = await Gateway.open(log, settings.decision_timeout, settings.max_pending_commands) if for_api else None
+        limits = settings.decision_timeout, settings.max_pending_commands
+        gateway = await Gateway.open(log, *limits, outlive_damage=True) if for_api else None
         stack.push_async_exit(attempt.pop_all())
     return log, gateway
 
