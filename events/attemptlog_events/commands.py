@@ -6,32 +6,29 @@ A field that a later release adds must default to None, so that a remembered com
 from typing import Annotated, Literal, Self
 from uuid import UUID
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import Field, model_validator
 
 from attemptlog_events import limits
 from attemptlog_events.fields import (
     Count,
-    Factor,
+    LockLimit,
+    Model,
     Name,
     Payload,
     PayloadObject,
-    Retries,
-    Run,
     Seconds,
     Text,
     Time,
+    Token,
     TryNumber,
 )
+from attemptlog_events.policy import PolicyFields as PolicyFields
 from attemptlog_events.task import Task
-from attemptlog_events.vocabulary import FINISHED, SUSPENDED, FinishedState, ReportedState, State, ValueKind
+from attemptlog_events.vocabulary import FINISHED, SUSPENDED, FinishedState, ReportedState, State, StateName, ValueKind
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
-
-
-class BaseCommand(_Model):
-    """What every command may carry. `attempt_id`, `try_number` and `dispatch` are guards."""
+class BaseCommand(Model):
+    """What every command may carry. `attempt_id`, `try_number`, `dispatch` and `if_state` are guards."""
 
     type: str
     task: Task
@@ -41,7 +38,13 @@ class BaseCommand(_Model):
     attempt_id: UUID | None = None
     try_number: Count | None = None
     dispatch: Count | None = None
+    if_state: StateName | None = None
     at: Time | None = Field(default=None, description="The log time, for `replay`. The writer ignores it.")
+
+    @property
+    def key_on_log(self) -> str:
+        """The Kafka key, which places the command."""
+        return self.task.key
 
 
 class _AttemptCommand(BaseCommand):
@@ -50,18 +53,6 @@ class _AttemptCommand(BaseCommand):
         if self.attempt_id is None and self.try_number is None:
             raise ValueError(f"attempt_id: {self.type} must name its attempt, by attempt_id or try_number")
         return self
-
-
-class PolicyFields(_Model):
-    retries: Retries = 0
-    retry_delay: Seconds = 300.0
-    retry_backoff: Factor = 0.0
-    max_retry_delay: Seconds | None = None
-    logical_date: Time | None = None
-    infra_retries: Retries = 0
-    heartbeat_timeout: Seconds = 300.0
-    queue_timeout: Seconds = 600.0
-    run: Run | None = None
 
 
 class Register(PolicyFields, BaseCommand):
@@ -89,6 +80,7 @@ class Start(_AttemptCommand):
     type: Literal["start"] = "start"
     hostname: Name
     pid: Count
+    owner_only: bool | None = Field(default=None, description="Refuse a `finish` that does not name this owner.")
 
 
 class Heartbeat(_AttemptCommand):
@@ -194,7 +186,7 @@ class DeleteValue(_AttemptCommand):
     key: Name
 
 
-class ImportedAttempt(_Model):
+class ImportedAttempt(Model):
     """An attempt as another system recorded it. Without an `attempt_id`, the writer makes one."""
 
     attempt_id: UUID | None = None
@@ -241,6 +233,97 @@ class ImportHistory(BaseCommand):
     history: _History
 
 
+class ExternalPair(Model):
+    """An attempt as the system that decides the task names it."""
+
+    id: UUID
+    try_number: TryNumber
+    region: Name | None = None
+
+
+class Dispatch(BaseCommand):
+    """Run a workload of an external task, once the one before it has gone. Its `command_id` names the workload."""
+
+    type: Literal["dispatch"] = "dispatch"
+    external: ExternalPair
+    policy: PolicyFields = Field(default_factory=PolicyFields)
+    executor: Name | None = None
+    previous: State | None = Field(default=None, description="How the attempt before this one ended there.")
+
+    @model_validator(mode="after")
+    def _can_be_served(self) -> Self:
+        if self.command_id is None:
+            raise ValueError("command_id: is required, because it names the workload")
+        if self.policy.locks or self.policy.not_before:
+            raise ValueError("policy: an external task takes neither locks nor not_before")
+        return self
+
+
+class Stop(_AttemptCommand):
+    """Tell the workload of an external task to stop."""
+
+    type: Literal["stop"] = "stop"
+
+
+class Withdraw(BaseCommand):
+    """Drop a workload that has not started."""
+
+    type: Literal["withdraw"] = "withdraw"
+    workload: Name
+
+
+class Observe(BaseCommand):
+    """Record the state that an attempt has in the system that decides it, and who put it there."""
+
+    type: Literal["observe"] = "observe"
+    external: ExternalPair
+    state: StateName
+    action: Literal["cleared", "marked"] | None = None
+    by: Name | None = None
+
+
+class Grant(_AttemptCommand):
+    """Tell a task that a slot of each of its locks is taken for one dispatch."""
+
+    type: Literal["grant"] = "grant"
+    for_dispatch: Count
+    tokens: Annotated[dict[Name, Token], Field(max_length=limits.LOCKS_PER_TASK)]
+
+
+def lock_key(name: str) -> str:
+    return f"lock:{name}"
+
+
+class LockCommand(BaseCommand):
+    """It goes to the lock's partition. `task`, `attempt_id` and `dispatch` name the slot's holder and guard nothing."""
+
+    lock: Name
+
+    @property
+    def key_on_log(self) -> str:
+        return lock_key(self.lock)
+
+
+class Acquire(LockCommand):
+    """Take a slot of a lock for one dispatch."""
+
+    type: Literal["acquire"] = "acquire"
+    limit: LockLimit
+
+    @model_validator(mode="after")
+    def _names_a_dispatch(self) -> Self:
+        if self.attempt_id is None or self.dispatch is None:
+            raise ValueError(f"{'dispatch' if self.attempt_id else 'attempt_id'}: is required, to name the holder")
+        return self
+
+
+class Release(LockCommand):
+    """Free a slot whose dispatch is over."""
+
+    type: Literal["release"] = "release"
+    token: Token
+
+
 Command = (
     Register
     | Schedule
@@ -259,4 +342,11 @@ Command = (
     | DeleteValue
     | Import
     | ImportHistory
+    | Dispatch
+    | Stop
+    | Withdraw
+    | Observe
+    | Grant
+    | Acquire
+    | Release
 )

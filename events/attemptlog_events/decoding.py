@@ -1,14 +1,16 @@
 """The one decoder of commands, for the writer, `publish` and `replay` alike."""
 
 import codecs
+from collections.abc import Collection
 from typing import Annotated, Any, Final, get_args
 
 from pydantic import BaseModel, Field, TypeAdapter, ValidationError
 from pydantic_core import ErrorDetails, from_json, to_json
 
-from attemptlog_events import commands, limits
+from attemptlog_events import commands, limits, version_1
 from attemptlog_events.commands import Command
 from attemptlog_events.fields import WITHOUT_NUL, WITHOUT_NUL_OR_SLASH
+from attemptlog_events.policy import POLICY_TYPES
 from attemptlog_events.task import Task
 
 COMMAND_ADAPTER: Final[TypeAdapter[Command]] = TypeAdapter(Annotated[Command, Field(discriminator="type")])
@@ -19,10 +21,13 @@ _validate_json: Final = COMMAND_ADAPTER.validator.validate_json
 _TASK_ADAPTER: Final = TypeAdapter(Task)
 _NESTED: Final[dict[str, type[BaseModel]]] = {
     "policy": commands.PolicyFields,
+    "external": commands.ExternalPair,
     "live": commands.ImportedLiveAttempt,
     "history": commands.ImportedAttempt,
 }
-_WHOLE_NUMBERS: Final = frozenset({"retries", "infra_retries", "max_tries", "try_number", "dispatch", "pid"})
+_WHOLE_NUMBERS: Final = frozenset({"max_tries", "try_number", "dispatch", "pid"}) | {
+    name for name, kind in POLICY_TYPES.items() if kind in (int, int | None)
+}
 _PATTERN_PROBLEMS: Final = {WITHOUT_NUL: "must not hold NUL", WITHOUT_NUL_OR_SLASH: "must not hold / or NUL"}
 _PROBLEMS: Final = {
     "missing": "is required",
@@ -56,12 +61,22 @@ def decode_command(value: bytes) -> Command:
     return command
 
 
+def decode_as_version_1(value: bytes) -> Command:
+    """For deciding again what those rules decided: they refused whatever came later."""
+    command = _decode_forgivingly(value, version_1.COMMANDS) if len(value) <= limits.COMMAND_BYTES else None
+    if command is not None and (
+        problem := version_1.unknown_in(document := from_json(value.removeprefix(codecs.BOM_UTF8)))
+    ):
+        raise InvalidCommand(problem, document | {"type": command.type})
+    return decode_command(value)
+
+
 def encode_command(command: Command) -> bytes:
     named = command.model_fields_set | {"type"}
     return command.__pydantic_serializer__.to_json(command, include=named, exclude_none=True)
 
 
-def _decode_forgivingly(value: bytes) -> Command:
+def _decode_forgivingly(value: bytes, known: Collection[str] = COMMAND_TYPES) -> Command:
     """The slow path: accepts the spellings that people use, and explains what is still wrong."""
     try:
         document = from_json(value.removeprefix(codecs.BOM_UTF8))
@@ -71,9 +86,9 @@ def _decode_forgivingly(value: bytes) -> Command:
         raise InvalidCommand("command: expected a JSON object")
     spelled = document.get("type")
     name = spelled.strip().lower().replace("_", "-") if isinstance(spelled, str) else ""
-    if name not in COMMAND_TYPES:
+    if name not in known:
         problem = "is required" if spelled is None else f"{spelled!r:.60} is not a command"
-        raise InvalidCommand(f"type: {problem}; expected one of {', '.join(COMMAND_TYPES)}", document)
+        raise InvalidCommand(f"type: {problem}; expected one of {', '.join(known)}", document)
     document = _tidy(document, COMMAND_TYPES[name]) | {"type": name}
     try:
         command: Command = _validate_json(to_json(document))
@@ -95,12 +110,14 @@ def _tidy(document: Any, model: type[BaseModel]) -> Any:
     for field, value in document.items():
         if value is None and field in model.model_fields:
             continue
-        if field == "state" and isinstance(value, str):
+        if field in ("state", "if_state") and isinstance(value, str):
             value = value.strip().lower()
         elif field == "task" and isinstance(value, dict):
             value = {name: _whole(part) for name, part in value.items() if part is not None or name != "map_index"}
         elif field in _WHOLE_NUMBERS:
             value = _whole(value)
+        elif field == "locks" and isinstance(value, dict):
+            value = {name: _whole(limit) for name, limit in value.items()}
         elif field in _NESTED:
             value = _tidy(value, _NESTED[field])
         tidied[field] = value

@@ -6,13 +6,16 @@ from uuid import UUID
 
 from msgspec import Struct
 
-from attemptlog_events.state import ArchivedAttempt, Policy, TaskState
+from attemptlog_events.state import ArchivedAttempt, Policy, Slot, TaskState, Workload
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import (
     ArchiveReason,
     Callback,
     FailureCause,
     FinishedState,
+    State,
+    StateName,
+    StopCause,
     StopEvidence,
     SuspendedState,
     ValueKind,
@@ -57,6 +60,14 @@ class AttemptQueued(_Event, frozen=True):
     dispatch: int
     at: datetime
     executor: str | None = None
+    run: dict[str, Any] | None = None
+
+
+class DispatchAbandoned(_Event, frozen=True):
+    """That dispatch will never start, and the attempt is scheduled for another."""
+
+    dispatch: int
+    at: datetime
 
 
 class QueueTimedOut(_Event, frozen=True):
@@ -69,6 +80,9 @@ class AttemptStarted(_Event, frozen=True):
     pid: int
     heartbeat_timeout: float
     at: datetime
+    fencing_token: int = 0
+    owner_only: bool = False
+    run_timeout: float | None = None
 
 
 class HeartbeatReceived(_Event, frozen=True):
@@ -122,7 +136,10 @@ class AttemptResumed(_Event, frozen=True):
 
 
 class RestartRequested(_Event, frozen=True):
+    """The held attempt is to stop: for a clear, unless it has another cause."""
+
     at: datetime
+    cause: StopCause | None = None
 
 
 class AttemptReset(_Event, frozen=True):
@@ -175,6 +192,72 @@ class CommandRemembered(_Event, frozen=True):
     receipt: bytes
 
 
+class ClockDoubted(_Event, frozen=True):
+    log_time: datetime
+
+
+class ClockConfirmed(_Event, frozen=True):
+    """The doubted log time was the wrong one."""
+
+    sign_of_life: datetime | None = None
+
+
+class ClockSetBack(_Event, frozen=True):
+    """The clock was the wrong one. Nothing that happened so far can have happened after `to`."""
+
+    to: datetime
+
+
+class LocksGranted(_Event, frozen=True):
+    dispatch: int
+    tokens: dict[str, int]
+    at: datetime
+
+
+class WorkloadWaiting(_Event, frozen=True):
+    workload: Workload
+
+
+class WorkloadBegan(_Event, frozen=True):
+    """It is this workload's turn, and the attempt is scheduled for it."""
+
+    workload: Workload
+    attempt_id: UUID
+    try_number: int
+    at: datetime
+
+
+class WorkloadWithdrawn(_Event, frozen=True):
+    id: str
+
+
+class ExternalObserved(_Event, frozen=True):
+    state: StateName
+    verdict: State | None = None
+    action: Literal["cleared", "marked"] | None = None
+    by: str | None = None
+
+
+class AttemptConcluded(_Event, frozen=True):
+    """The state of an external attempt that has no workload. It is `awaiting_input` until their verdict is known."""
+
+    state: State
+    at: datetime
+    error: str | None = None
+
+
+class SlotTaken(_Event, frozen=True):
+    slot: Slot
+
+
+class SlotFreed(_Event, frozen=True):
+    lock: str
+    token: int
+
+
+# What happens to a lock, and to no task.
+LockEvent = SlotTaken | SlotFreed
+
 Event = (
     TaskRegistered
     | TaskImported
@@ -200,4 +283,15 @@ Event = (
     | ValueStored
     | ValuesDeleted
     | CommandRemembered
+    | DispatchAbandoned
+    | ClockDoubted
+    | ClockConfirmed
+    | ClockSetBack
+    | LocksGranted
+    | WorkloadWaiting
+    | WorkloadBegan
+    | WorkloadWithdrawn
+    | ExternalObserved
+    | AttemptConcluded
+    | LockEvent
 )

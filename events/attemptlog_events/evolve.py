@@ -11,13 +11,17 @@ from attemptlog_events import events as ev
 from attemptlog_events.events import Event
 from attemptlog_events.state import TaskState
 
+_PAST_TIMES: Final = ("registered_at", "state_since", "queued_at", "start_date", "end_date", "last_sign_of_life")
+
 
 def evolve(state: TaskState | None, event: Event) -> TaskState:
-    if state is not None:
-        return _CHANGES[type(event)](state, event)
+    return created(event) if state is None else _CHANGES[type(event)](state, event)
+
+
+def created(event: Event) -> TaskState:
     if isinstance(event, ev.TaskRegistered):
-        at = event.at
-        return TaskState(event.task, event.policy, at, at, event.attempt_id, 0, event.policy.retries, at)
+        at, policy = event.at, event.policy
+        return TaskState(event.task, policy, at, at, event.attempt_id, 0, policy.retries, at, due_at=policy.not_before)
     if isinstance(event, ev.TaskImported):
         return event.imported
     raise ValueError(f"{type(event).__name__} happened to a task that does not exist")
@@ -34,6 +38,15 @@ def _created_twice(state: TaskState, event: Event) -> TaskState:
     raise ValueError(f"{type(event).__name__} happened to {state.task}, which already exists")
 
 
+def _of_a_lock(state: TaskState, event: Event) -> TaskState:
+    raise ValueError(f"{type(event).__name__} happens to a lock, not to {state.task}")
+
+
+def _policy_replaced(state: TaskState, event: ev.PolicyReplaced) -> TaskState:
+    due_at = event.policy.not_before if state.try_number == 0 and state.state is None else state.due_at
+    return replace(state, policy=event.policy, max_tries=event.max_tries, due_at=due_at)
+
+
 def _scheduled(state: TaskState, event: ev.AttemptScheduled) -> TaskState:
     return replace(state, state="scheduled", state_since=event.at, try_number=event.try_number, due_at=None)
 
@@ -41,7 +54,13 @@ def _scheduled(state: TaskState, event: ev.AttemptScheduled) -> TaskState:
 def _queued(state: TaskState, event: ev.AttemptQueued) -> TaskState:
     at = event.at
     return replace(
-        state, state="queued", state_since=at, queued_at=at, dispatch=event.dispatch, executor=event.executor
+        state,
+        state="queued",
+        state_since=at,
+        queued_at=at,
+        dispatch=event.dispatch,
+        executor=event.executor,
+        run=event.run,
     )
 
 
@@ -59,6 +78,9 @@ def _started(state: TaskState, event: ev.AttemptStarted) -> TaskState:
         hold_timeout=event.heartbeat_timeout,
         last_sign_of_life=event.at,
         heartbeats=0,
+        fencing_token=event.fencing_token,
+        owner_only=event.owner_only,
+        run_timeout=event.run_timeout,
     )
 
 
@@ -75,6 +97,7 @@ def _ended(state: TaskState, ended_as: str, at: datetime, end_date: datetime | N
         deferred_until=None,
         resumed=False,
         resume_event=None,
+        stop_cause=None,
     )
 
 
@@ -99,7 +122,7 @@ def _reset(state: TaskState, event: ev.AttemptReset) -> TaskState:
         state,
         state=None,
         state_since=event.at,
-        due_at=None,
+        due_at=state.policy.not_before if state.try_number == 0 else None,
         end_date=None,
         max_tries=event.max_tries,
         infra_retries_spent=0,
@@ -121,7 +144,47 @@ def _allocated(state: TaskState, event: ev.AttemptAllocated) -> TaskState:
         remembered_commands=state.remembered_commands,
         imported_at_try=state.imported_at_try,
         due_at=event.due_at,
+        fencing_token=state.fencing_token,
+        waiting=state.waiting,
     )
+
+
+def _set_back(state: TaskState, event: ev.ClockSetBack) -> TaskState:
+    times = {name: min(time, event.to) for name in _PAST_TIMES if (time := getattr(state, name)) is not None}
+    # These two were counted from when the state began. Other due times were given outright.
+    error = state.state_since - times["state_since"]
+    if state.due_at is not None and state.state == "up_for_retry":
+        times["due_at"] = state.due_at - error
+    if state.deferred_until is not None:
+        times["deferred_until"] = state.deferred_until - error
+    return replace(state, doubted_time=None, **times)
+
+
+def _granted(state: TaskState, event: ev.LocksGranted) -> TaskState:
+    queued_at = event.at if state.state == "queued" else state.queued_at
+    return replace(state, granted_dispatch=event.dispatch, lock_tokens=event.tokens, queued_at=queued_at)
+
+
+def _began(state: TaskState, event: ev.WorkloadBegan) -> TaskState:
+    workload = event.workload
+    return replace(
+        _ended(_without(state, workload.id), "scheduled", event.at, None, None),
+        attempt_id=event.attempt_id,
+        try_number=event.try_number,
+        policy=workload.policy,
+        external=workload.external,
+        workload=workload,
+        observed=None,
+        verdict=None,
+    )
+
+
+def _without(state: TaskState, workload: str) -> TaskState:
+    return replace(state, waiting=tuple(it for it in state.waiting if it.id != workload))
+
+
+def _concluded(state: TaskState, event: ev.AttemptConcluded) -> TaskState:
+    return replace(_ended(state, event.state, event.at, state.end_date or event.at, event.error), workload=None)
 
 
 def _unaffected(state: TaskState, event: Event) -> TaskState:
@@ -131,7 +194,7 @@ def _unaffected(state: TaskState, event: Event) -> TaskState:
 _CHANGES: Final[dict[type[Event], Callable[[TaskState, Any], TaskState]]] = {
     ev.TaskRegistered: _created_twice,
     ev.TaskImported: _created_twice,
-    ev.PolicyReplaced: lambda s, e: replace(s, policy=e.policy, max_tries=e.max_tries),
+    ev.PolicyReplaced: _policy_replaced,
     ev.AttemptScheduled: _scheduled,
     ev.AttemptQueued: _queued,
     ev.QueueTimedOut: lambda s, e: replace(s, state="scheduled", state_since=e.at, queue_timeouts=e.count),
@@ -144,7 +207,9 @@ _CHANGES: Final[dict[type[Event], Callable[[TaskState, Any], TaskState]]] = {
     ev.AttemptRescheduled: _rescheduled,
     ev.AttemptSuspended: _suspended,
     ev.AttemptResumed: _resumed,
-    ev.RestartRequested: lambda s, e: replace(s, state="restarting", state_since=e.at, end_date=None),
+    ev.RestartRequested: lambda s, e: replace(
+        s, state="restarting", state_since=e.at, end_date=None, stop_cause=e.cause
+    ),
     ev.AttemptReset: _reset,
     ev.InfraRetrySpent: lambda s, e: replace(s, max_tries=e.max_tries, infra_retries_spent=s.infra_retries_spent + 1),
     ev.AttemptArchived: _unaffected,
@@ -152,6 +217,20 @@ _CHANGES: Final[dict[type[Event], Callable[[TaskState, Any], TaskState]]] = {
     ev.CallbackRequested: _unaffected,
     ev.ValueStored: _unaffected,
     ev.ValuesDeleted: _unaffected,
+    ev.DispatchAbandoned: lambda s, e: replace(s, state="scheduled", state_since=e.at, dispatch=e.dispatch),
+    ev.ClockDoubted: lambda s, e: replace(s, doubted_time=e.log_time),
+    ev.ClockConfirmed: lambda s, e: replace(
+        s, doubted_time=None, last_sign_of_life=e.sign_of_life or s.last_sign_of_life
+    ),
+    ev.ClockSetBack: _set_back,
+    ev.LocksGranted: _granted,
+    ev.WorkloadWaiting: lambda s, e: replace(s, waiting=(*s.waiting, e.workload)),
+    ev.WorkloadBegan: _began,
+    ev.WorkloadWithdrawn: lambda s, e: _without(s, e.id),
+    ev.ExternalObserved: lambda s, e: replace(s, observed=e.state, verdict=e.verdict),
+    ev.AttemptConcluded: _concluded,
+    ev.SlotTaken: _of_a_lock,
+    ev.SlotFreed: _of_a_lock,
     ev.CommandRemembered: lambda s, e: replace(
         s, remembered_commands=command_ids.remember(s.remembered_commands, e.receipt)
     ),

@@ -5,13 +5,26 @@ from datetime import datetime
 from typing import Annotated, Any, Final
 
 import msgspec
-from pydantic import AfterValidator, Field, PlainSerializer, PlainValidator, StringConstraints, WithJsonSchema
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+    StringConstraints,
+    WithJsonSchema,
+)
 
 from attemptlog_events import limits
 from attemptlog_events.times import format_time, parse_time
 
 WITHOUT_NUL: Final = r"^[^\x00]*$"
 WITHOUT_NUL_OR_SLASH: Final = r"^[^\x00/]*$"
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
 
 
 def _check_contents(value: object, depth: int = 0) -> None:
@@ -46,6 +59,10 @@ Count = Annotated[int, Field(ge=0, le=limits.INTEGER)]
 Retries = Annotated[int, Field(ge=0, le=limits.RETRIES)]
 TryNumber = Annotated[int, Field(ge=0, le=limits.TRY_NUMBER)]
 MapIndex = Annotated[int, Field(ge=-1, le=limits.INTEGER)]
+Priority = Annotated[int, Field(ge=-limits.INTEGER, le=limits.INTEGER)]
+Token = Annotated[int, Field(ge=1, lt=2**63)]
+LockLimit = Annotated[int, Field(ge=1, le=limits.SLOTS_PER_LOCK)]
+Locks = Annotated[dict[Name, LockLimit], Field(max_length=limits.LOCKS_PER_TASK)]
 Seconds = Annotated[float, Field(ge=0, le=limits.DURATION_SECONDS, allow_inf_nan=False)]
 Factor = Annotated[float, Field(allow_inf_nan=False)]
 Time = Annotated[

@@ -1,15 +1,23 @@
 """Deciding commands against a store, and restoring a store from decisions."""
 
 from datetime import datetime
+from typing import Final
 
-from attemptlog_events.commands import Command
-from attemptlog_events.decide import decide
+from msgspec.structs import replace
+
+from attemptlog_events.commands import Acquire, Command, Release
+from attemptlog_events.decide import RULES_VERSION, decide, decide_lock
 from attemptlog_events.decoding import InvalidCommand
-from attemptlog_events.events import AttemptArchived, CallbackRequested, Event, ValuesDeleted, ValueStored
-from attemptlog_events.evolve import evolve_all
-from attemptlog_events.records import Decision, Link, LiveAttempt, Position, RunContext
+from attemptlog_events.events import AttemptArchived, CallbackRequested, Event, LockEvent, ValuesDeleted, ValueStored
+from attemptlog_events.evolve import evolve, evolve_all
+from attemptlog_events.records import Decision, Link, LiveAttempt, LockDecision, Position, RunContext
+from attemptlog_events.rules.clock import read_clock
+from attemptlog_events.rules.locks import slot_for
+from attemptlog_events.rules.ruling import Ruling
 from attemptlog_events.state import TaskState
 from attemptlog_events.store import Store
+
+_TIMED: Final = frozenset({"heartbeat-timeout", "queue-timeout", "orphan", "schedule"})
 
 
 def settle(
@@ -19,13 +27,24 @@ def settle(
     origin: Position | None = None,
     link: Link | None = None,
     forwarded: bool = False,
+    *,
+    rules: int = RULES_VERSION,
+    sequence: int = 0,
 ) -> Decision:
-    """Decides a command and applies the result to the store."""
+    """Decides a command and applies the result to the store. `sequence` stands in for that of a link."""
+    if link is not None:
+        sequence = link.sequence
+    if type(command) is Acquire or type(command) is Release:
+        return replace(_settle_lock(store, command, log_time, sequence), origin=origin, forwarded=forwarded, link=link)
     task = command.task
     key = task.key
     state = store.get(key)
-    now = log_time if state is None or log_time >= state.clock else state.clock
-    ruling = decide(state, command, now, store)
+    if state is None or (log_time >= state.clock and state.doubted_time is None):
+        now, ruling = log_time, decide(state, command, log_time, store, sequence=sequence, rules=rules)
+    elif rules == 1:
+        now, ruling = state.clock, decide(state, command, state.clock, store, rules=rules)
+    else:
+        now, ruling = _decide_with_times_at_odds(state, command, log_time, store, sequence)
     events = ruling.events
     state = _apply(store, key, state, events, now)
     archived = callback = None
@@ -79,6 +98,8 @@ def refuse(
 
 def restore(store: Store, decision: Decision) -> TaskState | None:
     """Applies a recorded decision without deciding again, so it holds whichever rules made it."""
+    if type(decision) is LockDecision:
+        _apply_to_lock(store, decision.events)
     if decision.task is None or decision.live is None:
         return None
     key = decision.task.key
@@ -95,6 +116,50 @@ def live_attempt(state: TaskState) -> LiveAttempt:
         state.due_at,
         state.log_try_number,
     )
+
+
+def _decide_with_times_at_odds(
+    state: TaskState, command: Command, log_time: datetime, store: Store, sequence: int
+) -> tuple[datetime, Ruling]:
+    now, correction = read_clock(state, log_time)
+    if correction is not None:
+        state = evolve(state, correction)
+    ruling = decide(state, command, now, store, sequence=sequence)
+    # Either time may be the wrong one, so a thing is due only if it is due by both.
+    if command.type in _TIMED and (earlier := decide(state, command, log_time, store)).reason == "not_due":
+        ruling = earlier
+    return now, ruling if correction is None else replace(ruling, events=(correction, *ruling.events))
+
+
+def _settle_lock(store: Store, command: Acquire | Release, now: datetime, sequence: int) -> LockDecision:
+    ruling = decide_lock(store.slots(command.lock), command, now, sequence)
+    _apply_to_lock(store, ruling.events)
+    slot = slot_for(store.slots(command.lock), command) if isinstance(command, Acquire) else None
+    return LockDecision(
+        type=command.type,
+        task=None,
+        command_id=command.command_id,
+        at=now,
+        outcome=ruling.outcome,
+        reason=ruling.reason,
+        message=ruling.message,
+        callback=None,
+        live=None,
+        archived=None,
+        origin=None,
+        events=ruling.events,
+        actor=command.actor,
+        note=command.note,
+        lock=command.lock,
+        token=None if slot is None else slot.token,
+    )
+
+
+def _apply_to_lock(store: Store, events: tuple[Event, ...]) -> None:
+    for event in events:
+        if not isinstance(event, LockEvent):
+            raise ValueError(f"{type(event).__name__} cannot happen to a lock")
+        store.change_slot(event)
 
 
 def _apply(
@@ -120,4 +185,7 @@ def _run_context(state: TaskState) -> RunContext:
         state.reschedule_count,
         deferral,
         state.resume_event,
+        state.fencing_token,
+        state.lock_tokens if state.granted_dispatch == state.dispatch else None,
+        state.run_timeout,
     )

@@ -17,6 +17,9 @@ RETRIES: Final = 1_000_000
 TRY_NUMBER: Final = 1_000_000_000
 INTEGER: Final = 2**31 - 1
 IMPORTED_ATTEMPTS: Final = 200
+LOCKS_PER_TASK: Final = 8
+SLOTS_PER_LOCK: Final = 1000
+WAITING_WORKLOADS: Final = 8
 REMEMBERED_COMMAND_IDS: Final = 256
 
 # One append is one Kafka record batch, which a broker stores whole or not at all.

@@ -14,7 +14,7 @@ from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import Callback, Outcome, Reason, State
 
 # Raise this when an earlier release could no longer read a record, or would restore the wrong state from it.
-FORMAT_VERSION: Final = 1
+FORMAT_VERSION: Final = 2
 
 
 class Position(Struct, frozen=True, gc=False):
@@ -54,6 +54,9 @@ class RunContext(Struct, frozen=True, omit_defaults=True, gc=False):
     reschedule_count: int = 0
     deferral: dict[str, Any] | None = None
     event: Any = None
+    fencing_token: int = 0
+    lock_tokens: dict[str, int] | None = None
+    run_timeout: float | None = None
 
 
 class _Record(Struct, frozen=True, omit_defaults=True, gc=False, tag_field="kind", tag=str.lower):
@@ -92,7 +95,15 @@ class Decision(_Record, frozen=True):
 
     @staticmethod
     def from_json(value: bytes | str) -> "Decision":
-        return _decision_decoder.decode(value)
+        decision: Decision = _decision_decoder.decode(value)
+        return decision
+
+
+class LockDecision(Decision, frozen=True, tag="lock"):
+    """The answer to `acquire` or `release`. It is about no task. `token` is that of the slot, if there is one."""
+
+    lock: str = ""
+    token: int | None = None
 
 
 class Forwarded(_Record, frozen=True):
@@ -109,9 +120,9 @@ class Repeated(_Record, frozen=True):
     link: Link
 
 
-ChainRecord = Decision | Forwarded | Repeated
+ChainRecord = Decision | LockDecision | Forwarded | Repeated
 
 _encoder: Final = msgspec.json.Encoder()
-_decision_decoder: Final = msgspec.json.Decoder(Decision)
+_decision_decoder: Final = msgspec.json.Decoder(Decision | LockDecision)
 encode_record: Final = _encoder.encode
 decode_record: Final = msgspec.json.Decoder(ChainRecord).decode

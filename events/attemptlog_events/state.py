@@ -6,20 +6,42 @@ from uuid import UUID
 
 from msgspec import Struct
 
+from attemptlog_events.policy import Policy as Policy
 from attemptlog_events.task import Task
-from attemptlog_events.vocabulary import ArchiveReason, State, StopEvidence
+from attemptlog_events.vocabulary import ArchiveReason, State, StateName, StopCause, StopEvidence
 
 
-class Policy(Struct, frozen=True, omit_defaults=True, gc=False):
-    retries: int = 0
-    retry_delay: float = 300.0
-    retry_backoff: float = 0.0
-    max_retry_delay: float | None = None
-    logical_date: datetime | None = None
-    infra_retries: int = 0
-    heartbeat_timeout: float = 300.0
-    queue_timeout: float = 600.0
-    run: dict[str, Any] | None = None
+class External(Struct, frozen=True, omit_defaults=True, gc=False):
+    """An attempt as the system that decides its task names it. Their pairs need not obey our invariants."""
+
+    id: UUID
+    try_number: int
+    region: str | None = None
+
+
+class Workload(Struct, frozen=True, omit_defaults=True, gc=False):
+    """One `dispatch` of an external task. What it runs is kept outside the stream, under `id`."""
+
+    id: str
+    external: External
+    policy: Policy
+    at: datetime
+    executor: str | None = None
+    previous: State | None = None
+    # The task has had an attempt with their UUID, so another try needs one of our own.
+    id_was_used: bool = False
+
+
+class Slot(Struct, frozen=True, gc=False):
+    """A place in a lock, which belongs to one dispatch. Its token is higher than any that the lock gave before."""
+
+    lock: str
+    token: int
+    limit: int
+    task: Task
+    attempt_id: UUID
+    dispatch: int
+    taken_at: datetime
 
 
 class ArchivedAttempt(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -37,6 +59,8 @@ class ArchivedAttempt(Struct, frozen=True, omit_defaults=True, gc=False):
     start_date: datetime | None = None
     end_date: datetime | None = None
     error: str | None = None
+    run: dict[str, Any] | None = None
+    external: External | None = None
 
 
 class TaskState(Struct, frozen=True, omit_defaults=True, gc=False):
@@ -45,7 +69,7 @@ class TaskState(Struct, frozen=True, omit_defaults=True, gc=False):
     task: Task
     policy: Policy
     registered_at: datetime
-    # The time of the last command, rejected or not: "now" never moves back for a task.
+    # The time of the last command, rejected or not: one record cannot move "now" back for a task.
     clock: datetime
     attempt_id: UUID
     try_number: int
@@ -79,6 +103,39 @@ class TaskState(Struct, frozen=True, omit_defaults=True, gc=False):
     deferred_until: datetime | None = None
     resumed: bool = False
     resume_event: Any = None
+
+    # A log time far behind the clock. One of the two is wrong, and the next record will show which.
+    doubted_time: datetime | None = None
+    # What the latest dispatch was given to execute.
+    run: dict[str, Any] | None = None
+    fencing_token: int = 0
+    owner_only: bool = False
+    run_timeout: float | None = None
+    stop_cause: StopCause | None = None
+
+    granted_dispatch: int = 0
+    lock_tokens: dict[str, int] | None = None
+
+    external: External | None = None
+    workload: Workload | None = None
+    waiting: tuple[Workload, ...] = ()
+    # The attempt's state in their system, and ours for it once it has no workload.
+    observed: StateName | None = None
+    verdict: State | None = None
+
+    @property
+    def is_external(self) -> bool:
+        return self.external is not None or bool(self.waiting)
+
+    @property
+    def next_start(self) -> int:
+        """The dispatch that a scheduled or queued attempt would start as."""
+        return self.dispatch + (self.state == "scheduled")
+
+    @property
+    def awaits_locks(self) -> bool:
+        pending = self.state == "scheduled" or self.state == "queued"
+        return pending and bool(self.policy.locks) and self.granted_dispatch != self.next_start
 
     @property
     def log_try_number(self) -> int | None:

@@ -3,8 +3,8 @@
 from typing import Protocol
 from uuid import UUID
 
-from attemptlog_events.events import ValuesDeleted, ValueStored
-from attemptlog_events.state import Archive, ArchivedAttempt, TaskState
+from attemptlog_events.events import LockEvent, SlotTaken, ValuesDeleted, ValueStored
+from attemptlog_events.state import Archive, ArchivedAttempt, Slot, TaskState
 
 
 class Store(Archive, Protocol):
@@ -18,11 +18,16 @@ class Store(Archive, Protocol):
 
     def change_value(self, key: str, change: ValueStored | ValuesDeleted) -> None: ...
 
+    def slots(self, lock: str) -> list[Slot]: ...
+
+    def change_slot(self, change: LockEvent) -> None: ...
+
 
 class MemoryStore:
     def __init__(self) -> None:
         self.states: dict[str, TaskState] = {}
         self.archived: dict[tuple[str, int], ArchivedAttempt] = {}
+        self.locks: dict[str, list[Slot]] = {}
         self._tries_by_id: dict[tuple[str, UUID], int] = {}
 
     def get(self, key: str) -> TaskState | None:
@@ -43,3 +48,12 @@ class MemoryStore:
 
     def change_value(self, key: str, change: ValueStored | ValuesDeleted) -> None:
         """No rule reads a value, so only a store that feeds snapshots keeps them."""
+
+    def slots(self, lock: str) -> list[Slot]:
+        return self.locks.get(lock, [])
+
+    def change_slot(self, change: LockEvent) -> None:
+        if isinstance(change, SlotTaken):
+            self.locks[change.slot.lock] = [*self.slots(change.slot.lock), change.slot]
+        else:
+            self.locks[change.lock] = [slot for slot in self.slots(change.lock) if slot.token != change.token]

@@ -137,5 +137,5 @@ def _evolved(state: TaskState | None, decision: Decision) -> TaskState:
 
 def _comparable(state: TaskState) -> TaskState:
     return structs.replace(
-        state, clock=state.state_since, remembered_commands=b"", heartbeats=0, last_sign_of_life=None
+        state, clock=state.state_since, doubted_time=None, remembered_commands=b"", heartbeats=0, last_sign_of_life=None
     )

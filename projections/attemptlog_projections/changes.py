@@ -5,12 +5,19 @@ from collections.abc import Mapping
 
 import msgspec
 
-from attemptlog_events.events import AttemptArchived, CommandRemembered, ValuesDeleted, ValueStored
+from attemptlog_events.events import (
+    AttemptArchived,
+    CommandRemembered,
+    SlotFreed,
+    SlotTaken,
+    ValuesDeleted,
+    ValueStored,
+)
 from attemptlog_events.evolve import evolve
-from attemptlog_events.records import Decision
+from attemptlog_events.records import Decision, LockDecision
 from attemptlog_events.state import TaskState
 from attemptlog_events.task import Task
-from attemptlog_projections.rows import Row, history_row, live_row, value_row
+from attemptlog_projections.rows import Row, history_row, live_row, slot_row, value_row
 
 ValueKey = tuple[Task, int, str, str | None]
 
@@ -28,6 +35,8 @@ class Changes:
         self.decisions: list[Row] = []
         self.deleted_values: set[ValueKey] = set()
         self.stored_values: dict[ValueKey, Row] = {}
+        self.taken_slots: dict[tuple[str, int], Row] = {}
+        self.freed_slots: list[tuple[str, int]] = []
         self._before = before
         self._partitions: dict[str, int] = {}
 
@@ -49,6 +58,13 @@ class Changes:
         if state is not None and state is not unchanged:
             self.after[key] = state
             self._partitions[key] = partition
+
+    def add_lock(self, partition: int, decision: LockDecision) -> None:
+        for event in decision.events:
+            if type(event) is SlotTaken:
+                self.taken_slots[event.slot.lock, event.slot.token] = slot_row(partition, event.slot)
+            elif type(event) is SlotFreed and self.taken_slots.pop((event.lock, event.token), None) is None:
+                self.freed_slots.append((event.lock, event.token))
 
     def live_rows(self, *, new: bool) -> list[Row]:
         return [

@@ -10,7 +10,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from attemptlog_events.chain import Checkpoint
 from attemptlog_events.events import TaskImported, TaskRegistered
-from attemptlog_events.records import ChainRecord, Decision
+from attemptlog_events.records import ChainRecord, Decision, LockDecision
 from attemptlog_events.state import TaskState
 from attemptlog_projections.bulk import select_rows, update_rows, write_rows
 from attemptlog_projections.changes import Changes, TablesDiverged
@@ -114,6 +114,10 @@ class Projection:
         changes = Changes(before)
         for entry in entries:
             changes.add(*entry)
+        for previous, accepted in advances:
+            for record, _, _ in accepted:
+                if type(record) is LockDecision:
+                    changes.add_lock(previous.partition, record)
         return changes
 
     async def _write(self, connection: AsyncConnection, changes: Changes) -> None:
@@ -123,6 +127,9 @@ class Projection:
         await write_rows(connection, tables.history, changes.history)
         await write_rows(connection, tables.decisions, changes.decisions)
         await write_rows(connection, tables.counts, changes.count_rows(), "add")
+        await write_rows(connection, tables.slots, list(changes.taken_slots.values()))
+        for lock, token in changes.freed_slots:
+            await connection.execute(delete(tables.slots).filter_by(lock=lock, token=token))
         for task, try_number, kind, key in changes.deleted_values:
             wanted = dict(zip(TASK_COLUMNS, task_columns(task), strict=True), try_number=try_number, kind=kind)
             if key is not None:

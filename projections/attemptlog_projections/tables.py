@@ -17,6 +17,7 @@ from sqlalchemy import (
     Table,
     Text,
     Uuid,
+    false,
     text,
 )
 
@@ -26,6 +27,7 @@ TASK_COLUMNS = ("dag_id", "run_id", "task_id", "map_index")
 BY_TASK_ID = ("task_id", "dag_id", "run_id", "map_index")
 # The conditions of partial indexes. A query uses such an index only if it repeats the condition, with no parameter.
 PRESUMED = text("stop_evidence = 'presumed'")
+_EXTERNAL = text("external_id IS NOT NULL")
 MANY_TRIES = text("try_number > 3 AND state IN ('up_for_retry', 'scheduled', 'queued', 'running')")
 
 
@@ -36,6 +38,7 @@ class Tables:
     history: Table
     decisions: Table
     values: Table
+    slots: Table
     counts: Table
     checkpoints: Table
 
@@ -49,6 +52,7 @@ def define_tables(prefix: str = "") -> Tables:
         history=_history(f"{prefix}task_instance_history", metadata),
         decisions=_decisions(f"{prefix}task_decision", metadata),
         values=_values(f"{prefix}task_value", metadata),
+        slots=_slots(f"{prefix}lock_slot", metadata),
         counts=_counts(f"{prefix}task_count", metadata),
         checkpoints=_checkpoints(f"{prefix}projector_checkpoint", metadata),
     )
@@ -82,7 +86,21 @@ def _attempt_columns() -> list[Column[Any]]:
     ]
 
 
+def _later_columns() -> list[Column[Any]]:
+    return [
+        # The UUID by which Airflow knows the attempt. It is usually the same as `attempt_id`.
+        Column("external_id", Uuid),
+        # As JSON, whichever fields of the state have no column, so that only a field to search by needs a migration.
+        Column("details", Text),
+    ]
+
+
+def _flagged(table: str, flag: str, *order: Any) -> Index:
+    return Index(f"{table}_{flag}", *order, postgresql_where=text(flag), sqlite_where=text(f"{flag} = 1"))
+
+
 def _live(name: str, metadata: MetaData) -> Table:
+    priority = Column("priority", Integer, nullable=False, server_default="0")
     return Table(
         name,
         metadata,
@@ -108,6 +126,13 @@ def _live(name: str, metadata: MetaData) -> Table:
         Column("policy", Text, nullable=False),
         Column("deferral", Text),
         Column("resume_event", Text),
+        Column("queue", KEY_TEXT, nullable=False, server_default="default"),
+        priority,
+        # Scheduled, with a `run`, and with any locks granted.
+        Column("claimable", Boolean, nullable=False, server_default=false()),
+        Column("awaits_locks", Boolean, nullable=False, server_default=false()),
+        Column("has_workload", Boolean, nullable=False, server_default=false()),
+        *_later_columns(),
         PrimaryKeyConstraint(*TASK_COLUMNS, name=f"{name}_pkey"),
         CheckConstraint("held OR state NOT IN ('running', 'restarting')", name="running_is_held"),
         CheckConstraint("state <> 'server_terminated'", name="acknowledgement_is_no_state"),
@@ -120,6 +145,10 @@ def _live(name: str, metadata: MetaData) -> Table:
         Index(f"{name}_task_id", *BY_TASK_ID),
         Index(f"{name}_presumed", "state_since", postgresql_where=PRESUMED, sqlite_where=PRESUMED),
         Index(f"{name}_many_tries", "try_number", postgresql_where=MANY_TRIES, sqlite_where=MANY_TRIES),
+        _flagged(name, "claimable", "queue", priority.desc(), "state_since"),
+        _flagged(name, "awaits_locks", priority.desc(), "state_since"),
+        _flagged(name, "has_workload", "state_since"),
+        Index(f"{name}_external", "external_id", postgresql_where=_EXTERNAL, sqlite_where=_EXTERNAL),
     )
 
 
@@ -130,6 +159,7 @@ def _history(name: str, metadata: MetaData) -> Table:
         *_attempt_columns(),
         Column("archive_reason", Text, nullable=False),
         Column("archived_at", UtcTime, nullable=False),
+        *_later_columns(),
         PrimaryKeyConstraint(*TASK_COLUMNS, "try_number", name=f"{name}_pkey"),
         # Not unique: an import may bring any id, and no accepted command may stop the projector.
         Index(f"{name}_attempt", "attempt_id"),
@@ -139,6 +169,7 @@ def _history(name: str, metadata: MetaData) -> Table:
             name="archived_is_finished",
         ),
         Index(f"{name}_presumed", "archived_at", postgresql_where=PRESUMED, sqlite_where=PRESUMED),
+        Index(f"{name}_external", "external_id", postgresql_where=_EXTERNAL, sqlite_where=_EXTERNAL),
     )
 
 
@@ -169,6 +200,23 @@ def _values(name: str, metadata: MetaData) -> Table:
         Column("log_partition", SmallInteger, nullable=False),
         Column("value", Text, nullable=False),
         PrimaryKeyConstraint(*TASK_COLUMNS, "try_number", "kind", "key_hash", name=f"{name}_pkey"),
+    )
+
+
+def _slots(name: str, metadata: MetaData) -> Table:
+    """The slots of locks that are taken now. The task's columns name the holder."""
+    return Table(
+        name,
+        metadata,
+        *_task_columns(),
+        Column("log_partition", SmallInteger, nullable=False),
+        Column("lock", KEY_TEXT, nullable=False),
+        Column("token", BigInteger, nullable=False),
+        Column("limit", Integer, nullable=False),
+        Column("attempt_id", Uuid, nullable=False),
+        Column("dispatch", Integer, nullable=False),
+        Column("taken_at", UtcTime, nullable=False),
+        PrimaryKeyConstraint("lock", "token", name=f"{name}_pkey"),
     )
 
 

@@ -62,5 +62,5 @@ def test_a_branch_longer_than_any_batch_is_no_loser():
 
 @pytest.mark.parametrize("kind", [b"forwarded", b"unheard-of"])
 def test_a_newer_format_asks_for_an_upgrade(kind):
-    with pytest.raises(NewerRelease, match="format 2"):
-        accepted([MAIN[0].replace(b'"format":1', b'"format":2').replace(b"forwarded", kind)])
+    with pytest.raises(NewerRelease, match="format 99"):
+        accepted([MAIN[0].replace(b'"format":1', b'"format":99').replace(b"forwarded", kind)])

@@ -14,7 +14,7 @@ def test_offline(case, tmp_path):
 
 
 def test_live(stack):
-    cases = [case for case in CASES if not case["timed"]]
+    cases = [case for case in CASES if not case.get("timed")]
     lines = [json.dumps(command) for case in cases for command in case_commands(case)]
     published = stack.cli("publish", "-", "--wait", "-o", "jsonl", stdin="\n".join(lines))
     decisions = [json.loads(line) for line in published.stdout.splitlines()]

@@ -4,10 +4,14 @@ import pytest
 from msgspec.structs import replace
 
 from attemptlog import Task
+from attemptlog.explain import explain, waiting_for
+from attemptlog.tools.audit.invariants import check_invariants
 from attemptlog_events import events, ledger
 from attemptlog_events.records import decode_record, encode_record
 from attemptlog_events.store import MemoryStore
 from attemptlog_events.vocabulary import FINISHED, STATES
+from attemptlog_projections.rows import WRITERS_OWN, live_row, state_of
+from attemptlog_projections.tables import TABLES
 from tests.support.walk import walk
 
 TASKS = [Task("etl", "r", "a"), Task("etl", "r", "b")]
@@ -32,6 +36,8 @@ def test_invariants_hold_at_every_step(steps):
         assert after.held == (after.state in ("running", "restarting")) or after.state in FINISHED
         if decision.outcome != "applied":
             unmoved = ("clock", "last_sign_of_life", "heartbeats", "remembered_commands")
+            if events.RestartRequested(decision.at, "run_timeout") in decision.events:
+                unmoved += ("state", "state_since", "stop_cause")
             assert replace(after, **{name: getattr(before, name) for name in unmoved}) == before
         if after.attempt_id == before.attempt_id:
             first_schedule = before.try_number == 0 and command["type"] == "schedule" and decision.outcome == "applied"
@@ -65,6 +71,25 @@ def test_stored_decisions_restore_the_same_state(steps):
         assert ledger.restore(store, decode_record(encode_record(decision))) == after
 
 
+def unusual_walk(seed):
+    return walk(seed, TASKS, STEPS // 3, external=seed % 2, wrong_times=True)
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_external_tasks_and_wrong_log_times_break_no_invariant(seed):
+    store, tokens = MemoryStore(), {}
+    for _, _, before, decision, after in unusual_walk(seed):
+        check_invariants(before, decision, store)
+        assert ledger.restore(store, decode_record(encode_record(decision))) == after
+        assert explain(decision) and waiting_for(after)
+        row = dict(zip(TABLES.live.columns.keys(), live_row(0, after), strict=True))
+        assert replace(state_of(row), **{name: getattr(after, name) for name in WRITERS_OWN}) == after
+        assert not after.waiting or after.workload is not None
+        if any(type(event) is events.AttemptStarted for event in decision.events):
+            assert decision.context.fencing_token > tokens.get(after.task, 0)
+            tokens[after.task] = decision.context.fencing_token
+
+
 def test_the_same_log_gives_the_same_bytes():
     first, second = ([encode_record(step[3]) for step in walk(7, TASKS, STEPS)] for _ in range(2))
     assert first == second
@@ -72,7 +97,8 @@ def test_the_same_log_gives_the_same_bytes():
 
 def test_the_walks_reach_every_event_and_every_kind_of_evidence():
     decisions = [step[3] for seed in SEEDS for step in walk(seed, TASKS, STEPS)]
-    reached = {type(event) for decision in decisions for event in decision.events}
-    assert reached == set(events.Event.__args__) - {events.TaskImported}
+    unusual = [step[3] for seed in SEEDS for step in unusual_walk(seed)]
+    reached = {type(event) for decision in decisions + unusual for event in decision.events}
+    assert reached == set(events.Event.__args__) - {events.TaskImported, *events.LockEvent.__args__}
     evidence = {decision.archived.stop_evidence for decision in decisions if decision.archived}
     assert evidence == {"worker_report", "supervisor_ack", "executor_event", "presumed", "never_started"}

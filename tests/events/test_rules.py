@@ -2,26 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
-import msgspec
 import pytest
 
-from attemptlog_events import decode_command, events, ledger, limits
+from attemptlog_events import events, limits
 from attemptlog_events.rules.retry_delay import retry_delay
 from attemptlog_events.state import Policy
-from attemptlog_events.store import MemoryStore
+from tests.events.conftest import NOW
 from tests.support.commands import OWNER, command, launch, running
-
-NOW = datetime(2026, 1, 1, tzinfo=UTC)
-
-
-@pytest.fixture
-def send():
-    store = MemoryStore()
-
-    def decide(*commands, at=NOW):
-        return [ledger.settle(store, decode_command(msgspec.json.encode(each)), at) for each in commands][-1]
-
-    return decide
 
 
 def test_a_running_clear_ends_the_hold_then_archives_then_allocates(send, task):
@@ -97,7 +84,8 @@ def test_an_archived_attempt_stores_no_value(send, task):
 def test_the_latest_date_plus_the_longest_delay_does_not_overflow(send, task):
     last = "9000-12-31T23:59:59Z"
     report = command("finish", task, try_number=1, state="up_for_retry", end_date=last)
-    assert send(*running(task, retries=1, retry_delay=limits.DURATION_SECONDS), report).live.due_at.year == 9011
+    commands = [*running(task, retries=1, retry_delay=limits.DURATION_SECONDS), report]
+    assert send(*commands, at=datetime(9000, 12, 31, 23, 59, 59, tzinfo=UTC)).live.due_at.year == 9011
 
 
 @pytest.mark.parametrize(("backoff", "failed_try"), [(2, 5000), (1e308, 3), (10, 20)])

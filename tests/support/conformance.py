@@ -1,16 +1,17 @@
 """The lifecycle cases, and comparing decisions with what they expect."""
 
-import json
 import uuid
 from datetime import datetime
 from pathlib import Path
 
-CASES = [json.loads(line) for line in (Path(__file__).parents[1] / "data/conformance.jsonl").read_text().splitlines()]
+import yaml
+
+CASES = yaml.safe_load((Path(__file__).parents[1] / "events/conformance.yaml").read_text())
 
 
 def case_commands(case):
     task = {"dag_id": "etl", "task_id": "load", **case.get("task", {}), "run_id": uuid.uuid4().hex}
-    return [{"task": task, "at": "2026-01-01T00:00:00Z", **step["command"]} for step in case["steps"]]
+    return [{"task": task, "at": "2026-01-01T00:00:00Z", **step["send"]} for step in case["steps"]]
 
 
 def assert_conforms(case, decisions):
@@ -28,4 +29,6 @@ def assert_conforms(case, decisions):
         return {name: as_expected(found[name], value) for name, value in expected.items()}
 
     for step, decision in zip(case["steps"], decisions, strict=True):
-        assert as_expected(decision, step["expect"]) == step["expect"], (case["name"], step["command"])
+        expected = {"reason": None, "archived": None, "callback": None} | step
+        sent = expected.pop("send")
+        assert as_expected(decision, expected) == expected, (case["name"], sent)

@@ -3,6 +3,7 @@
 import random
 from dataclasses import asdict
 from datetime import timedelta
+from uuid import UUID
 
 import msgspec
 
@@ -27,6 +28,7 @@ _KINDS = [
     "orphan",
 ]
 _KINDS += ["heartbeat-timeout", "queue-timeout", "put-value", "delete-value"]
+_EXTERNAL = ["dispatch", "dispatch", "observe", "observe", "stop", "withdraw"]
 _REPORTS = ["success", "failed", "up_for_retry", "up_for_retry", "up_for_reschedule", "deferred", "awaiting_input"]
 
 
@@ -40,6 +42,7 @@ def _fields(rng, kind, state):
             "infra_retries": rng.randrange(2),
             "heartbeat_timeout": 10,
             "queue_timeout": 5,
+            **rng.choice([{}, {}, {"run_timeout": 20}, {"locks": {"db": 1}}, {"run": {"argv": ["x"]}, "priority": 2}]),
         }
     if kind == "finish":
         acknowledges = rng.random() < (0.7 if state.state == "restarting" else 0.1)
@@ -62,21 +65,44 @@ def _fields(rng, kind, state):
     }.get(kind, {})
 
 
-def walk(seed, tasks, steps):
+def _external_fields(rng, kind, state):
+    pair = {"id": UUID(int=rng.randrange(9)), "try_number": rng.randrange(1, 9)}
+    if state is not None and state.external is not None and rng.random() < 0.6:
+        pair = state.external
+    if kind == "dispatch":
+        policy = {"heartbeat_timeout": 10, "queue_timeout": 5, "run": {"workload": "w"}}
+        return {"external": pair, "policy": policy, "command_id": f"workload-{rng.random()}"}
+    if kind == "observe":
+        return {"external": pair, "state": rng.choice(["running", "success", "up_for_retry", "deferred", "null"])}
+    open_workloads = [it.id for it in (state.workload, *state.waiting) if it]
+    return {"workload": rng.choice([*open_workloads, "unknown"])} if kind == "withdraw" else {}
+
+
+def _next_command(rng, task, before, external):
+    kind = ("dispatch" if external else "register") if before is None else rng.choice(_KINDS)
+    if before is not None and rng.random() < 0.5:
+        kind = _ONWARD.get(before.state, "dispatch" if external else "clear")
+    if before is not None and external and rng.random() < 0.25:
+        kind = rng.choice(_EXTERNAL)
+    if before is not None and before.awaits_locks and rng.random() < 0.5:
+        return {"type": "grant", "task": asdict(task), "for_dispatch": before.next_start, "tokens": {"db": 1}}
+    fields = _external_fields(rng, kind, before) if kind in _EXTERNAL else _fields(rng, kind, before)
+    return {"type": kind, "task": asdict(task), **fields}
+
+
+def walk(seed, tasks, steps, external=False, wrong_times=False):
     """Yields (command as a dict, log time, state before, decision, state after)."""
     rng, store, log_time = random.Random(seed), MemoryStore(), EPOCH + timedelta(days=20000)
     for _ in range(steps):
         task = rng.choice(tasks)
         before = store.get(task.key)
-        kind = "register" if before is None else rng.choice(_KINDS)
-        if before is not None and rng.random() < 0.5:
-            kind = _ONWARD.get(before.state, "clear")
-        command = {"type": kind, "task": asdict(task), **_fields(rng, kind, before)}
+        command = _next_command(rng, task, before, external)
         if before is not None:
             command["try_number"] = max(0, before.try_number - (rng.random() < 0.1))
             command["dispatch"] = max(0, before.dispatch - (rng.random() < 0.05))
         if rng.random() < 0.3:
-            command["command_id"] = f"id-{rng.randrange(60)}"
+            command.setdefault("command_id", f"id-{rng.randrange(60)}")
         log_time += timedelta(seconds=rng.choice([0, 1, 7, 30, -5]))
-        decision = ledger.settle(store, decode_command(msgspec.json.encode(command)), log_time)
-        yield command, log_time, before, decision, store.get(task.key)
+        stamped = log_time + timedelta(days=rng.choice([-1, 1])) if wrong_times and rng.random() < 0.03 else log_time
+        decision = ledger.settle(store, decode_command(msgspec.json.encode(command)), stamped)
+        yield command, stamped, before, decision, store.get(task.key)

@@ -21,7 +21,7 @@ def clear_while_running(state: TaskState, command: Clear, now: datetime) -> Ruli
     """The attempt keeps its identity. `Transition.stopped` replaces it once its process is known to have gone."""
     if command.prevent_running:
         return rejected("running", f"try {state.try_number} may still be running, and prevent_running is set")
-    if state.state == "restarting":
+    if state.state == "restarting" and state.stop_cause is None:
         return UNCHANGED
     return applied(RestartRequested(now))
 
@@ -29,7 +29,8 @@ def clear_while_running(state: TaskState, command: Clear, now: datetime) -> Ruli
 def clear_before_it_began(state: TaskState, now: datetime) -> Ruling:
     """Nothing ran under this identity, so nothing is allocated: only the wait and the budgets are reset."""
     max_tries = max(0, state.try_number - 1) + state.policy.retries
-    if (state.state, state.due_at, state.max_tries, state.infra_retries_spent) == (None, None, max_tries, 0):
+    due_at = state.policy.not_before if state.try_number == 0 else None
+    if (state.state, state.due_at, state.max_tries, state.infra_retries_spent) == (None, due_at, max_tries, 0):
         return UNCHANGED
     return applied(AttemptReset(max_tries, now))
 

@@ -23,7 +23,7 @@ def schedule(state: TaskState, command: Schedule, now: datetime) -> Ruling:
 
 def queue(state: TaskState, command: Queue, now: datetime) -> Ruling:
     if state.state == "scheduled":
-        return applied(AttemptQueued(state.dispatch + 1, now, command.executor))
+        return applied(AttemptQueued(state.dispatch + 1, now, command.executor, state.policy.run))
     return invalid_state(state, command)
 
 

@@ -8,7 +8,7 @@ from uuid import UUID
 from attemptlog_events.commands import Import, ImportedAttempt, ImportHistory
 from attemptlog_events.events import AttemptArchived, TaskImported
 from attemptlog_events.identity import new_attempt_id
-from attemptlog_events.rules.register import policy_of
+from attemptlog_events.policy import policy_of
 from attemptlog_events.rules.ruling import UNCHANGED, Ruling, applied, rejected
 from attemptlog_events.state import Archive, ArchivedAttempt, TaskState
 from attemptlog_events.vocabulary import FINISHED, SUSPENDED

@@ -34,6 +34,10 @@ def heartbeat_timeout(state: TaskState, command: HeartbeatTimeout, now: datetime
 def queue_timeout(state: TaskState, command: QueueTimeout, now: datetime) -> Ruling:
     if state.state != "queued":
         return invalid_state(state, command)
+    if state.awaits_locks:
+        return rejected(
+            "not_due", "the attempt is waiting for its locks, and its queue timeout counts from their grant"
+        )
     if too_soon := _not_due("the queueing", state.queued_at, state.policy.queue_timeout, now):
         return too_soon
     if state.queue_timeouts + 1 >= _QUEUE_TIMEOUTS_TO_FAIL:

@@ -14,11 +14,11 @@ from attemptlog.client.outgoing import CommandLike, prepare
 from attemptlog.client.verdicts import refusal_in, require_verdict
 from attemptlog.log.interface import Message, in_batches
 from attemptlog_events.decoding import encode_command
-from attemptlog_events.records import Decision
+from attemptlog_events.records import Decision, LockDecision
 from attemptlog_events.task import Task
 
 REQUEST_SECONDS = 30.0
-_decode_decisions = msgspec.json.Decoder(list[Decision]).decode
+_decode_decisions = msgspec.json.Decoder(list[Decision | LockDecision]).decode
 
 
 def task_query(task: Task) -> dict[str, Any]:

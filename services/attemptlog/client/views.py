@@ -4,18 +4,28 @@ from datetime import datetime
 from typing import Any, Self
 from uuid import UUID
 
-import msgspec
 from pydantic import BaseModel, ConfigDict
 
+from attemptlog_events.policy import policy_values
 from attemptlog_events.state import ArchivedAttempt, TaskState
 from attemptlog_events.task import Task
-from attemptlog_events.vocabulary import ArchiveReason, State, StopEvidence
+from attemptlog_events.vocabulary import ArchiveReason, State, StateName, StopCause, StopEvidence
 
 
 class View(BaseModel):
     """Client and server may be different releases: unknown fields are kept, and a new field needs a default."""
 
     model_config = ConfigDict(extra="allow")
+
+
+class ExternalView(View):
+    """The attempt as Airflow names it."""
+
+    model_config = ConfigDict(from_attributes=True)
+
+    id: UUID
+    try_number: int
+    region: str | None = None
 
 
 class _AttemptView(View):
@@ -36,6 +46,9 @@ class _AttemptView(View):
     error: str | None
     # None while the attempt is held: its process is not known to have stopped.
     stop_evidence: StopEvidence | None
+    # What it was given to execute, whatever was submitted later.
+    run: dict[str, Any] | None = None
+    external: ExternalView | None = None
 
     @property
     def task(self) -> Task:
@@ -69,11 +82,17 @@ class TaskView(_AttemptView):
     reschedule_count: int
     deferred_until: datetime | None
     policy: dict[str, Any]
+    fencing_token: int = 0
+    awaits_locks: bool = False
+    # Why it is `restarting`, if it was not cleared.
+    stop_cause: StopCause | None = None
+    # Its state in Airflow, as last seen.
+    observed: StateName | None = None
 
     @classmethod
     def of(cls, state: TaskState) -> Self:
         evidence = None if state.held else state.stop_evidence
-        return cls._of(state.task, state, policy=msgspec.structs.asdict(state.policy), stop_evidence=evidence)
+        return cls._of(state.task, state, policy=policy_values(state.policy), stop_evidence=evidence)
 
     @classmethod
     def of_past(cls, state: TaskState) -> Self:

@@ -1,7 +1,8 @@
-"""One decision in at most three sentences: what happened, what followed from it, and when a retry is due."""
+"""One decision in a few sentences: what happened, what followed from it, and when a retry is due."""
 
 from typing import Final, TypeVar
 
+from attemptlog.explain.external import explain_external
 from attemptlog.explain.words import counted, moment, quoted, seconds
 from attemptlog_events import events as ev
 from attemptlog_events.records import Decision, LiveAttempt
@@ -11,7 +12,7 @@ E = TypeVar("E")
 # Commands whose actor is a program going about its routine. Naming it in every line would bury the people.
 _ROUTINE: Final = frozenset(
     {"schedule", "queue", "start", "heartbeat", "finish", "put-value", "delete-value", "executor-event"}
-    | {"heartbeat-timeout", "queue-timeout"}
+    | {"heartbeat-timeout", "queue-timeout", "grant", "dispatch", "observe", "withdraw"}
 )
 _NO_CHANGE: Final = {
     "register": "the task already had this policy",
@@ -27,8 +28,14 @@ def explain(decision: Decision) -> str:
         sentences = [_rejection(decision) + _sender(decision), _sign_of_life(decision)]
     elif decision.outcome == "unchanged":
         sentences = [_no_change(decision, live) + _sender(decision)]
+    elif (external := explain_external(decision, live)) is not None:
+        hold = _find(decision, ev.HoldEnded)
+        ending = None if hold is None else _stop(decision, hold, "the workload")
+        first, *others = filter(None, [ending, *external])
+        sentences = [first + _sender(decision), *others]
     else:
         sentences = [_happening(decision, live), _consequence(decision, live), _delay(decision)]
+    sentences += map(_clock, decision.events)
     return " ".join(f"{sentence[0].upper()}{sentence[1:]}." for sentence in sentences if sentence)
 
 
@@ -59,6 +66,8 @@ def _rejection(decision: Decision) -> str:
     # These two are part of every retry or running clear, and must not read like faults.
     if decision.type == "executor-event" and decision.reason == "archived":
         return "the executor reported the end of an attempt that was already archived, which changed nothing"
+    if _find(decision, ev.RestartRequested) and (live := decision.live) is not None:
+        return f"try {live.try_number} passed its run timeout, so its worker was told to stop it"
     if decision.reason == "not_running" and (live := decision.live) is not None:
         return (
             f"the worker sent a heartbeat and was told to stop, since try {live.try_number} is {live.state or 'null'}"
@@ -69,6 +78,17 @@ def _rejection(decision: Decision) -> str:
 
 def _sign_of_life(decision: Decision) -> str | None:
     return "it still counts as a sign of life" if _find(decision, ev.HeartbeatReceived) else None
+
+
+def _clock(event: ev.Event) -> str | None:
+    match event:
+        case ev.ClockDoubted():
+            return f"its log time, {moment(event.log_time)}, is far behind the task's clock, so one of them is wrong"
+        case ev.ClockConfirmed():
+            return "its log time shows that the task's clock was right"
+        case ev.ClockSetBack():
+            return f"its log time shows that the task's clock had run ahead, so that was set back to {moment(event.to)}"
+    return None
 
 
 def _no_change(decision: Decision, live: LiveAttempt) -> str:
@@ -113,7 +133,10 @@ def _deed(decision: Decision, attempt: str) -> str | None:
 def _stop(decision: Decision, hold: ev.HoldEnded, attempt: str) -> str:
     """The evidence on which a hold ended."""
     failed = _find(decision, ev.AttemptFailed)
-    if hold.evidence == "worker_report":
+    if concluded := _find(decision, ev.AttemptConcluded):
+        if hold.evidence in ("worker_report", "executor_event"):
+            return f"the worker reported that every process of {attempt} had gone{_error(concluded.error)}"
+    elif hold.evidence == "worker_report":
         return f"the worker reported that {attempt} {_report(decision)}"
     if hold.evidence == "supervisor_ack":
         return f"the supervisor acknowledged that the process of {attempt} had stopped"
@@ -133,7 +156,7 @@ def _report(decision: Decision) -> str:
         return f"ended in {finished.state}{_error(finished.error)}"
     if suspended := _find(decision, ev.AttemptSuspended):
         return "is deferred" if suspended.state == "deferred" else "is awaiting input"
-    return "is to be rescheduled"
+    return "is to be rescheduled" if _find(decision, ev.AttemptRescheduled) else "had ended as it was marked"
 
 
 def _step(event: ev.Event, attempt: str) -> str | None:
@@ -151,6 +174,10 @@ def _step(event: ev.Event, attempt: str) -> str | None:
         case ev.AttemptQueued():
             executor = f" on {event.executor}" if event.executor else ""
             return f"{attempt} was queued{executor} as dispatch {event.dispatch}"
+        case ev.LocksGranted():
+            return f"{attempt} got its locks: {', '.join(map(quoted, event.tokens))}"
+        case ev.DispatchAbandoned():
+            return f"the worker that claimed {attempt} never started it, so it was scheduled again"
         case ev.QueueTimedOut():
             return f"no worker started {attempt} within its queue timeout, so it was scheduled again"
         case ev.AttemptStarted():
@@ -174,6 +201,7 @@ def _consequence(decision: Decision, live: LiveAttempt) -> str | None:
     spent = "an infrastructure retry added 1 to max_tries; " if _find(decision, ev.InfraRetrySpent) else ""
     if failed := _find(decision, ev.AttemptFailed):
         callback = f" and the {decision.callback} callback was requested" if decision.callback else ""
+        spent += "it had passed its run timeout; " if failed.cause == "run_timeout" else ""
         budget = f"{spent}try {failed.try_number} is {'within' if allocated else 'past'} max_tries {failed.max_tries}"
         return f"{budget}, so {f'it is retried as try {live.try_number}' if allocated else 'the task failed'}{callback}"
     if allocated is None:
@@ -190,6 +218,8 @@ def _continuation(decision: Decision, live: LiveAttempt) -> str | None:
         match event:
             case ev.RestartRequested():
                 return "no replacement is allocated until that process is known to have stopped"
+            case ev.DispatchAbandoned() if decision.type == "register":
+                return "its locks changed, so it waits for them anew"
             case ev.AttemptReset():
                 return (
                     f"it had not begun, so it keeps its identity, waits no longer, and has max_tries {live.max_tries}"

@@ -2,14 +2,15 @@
 
 from datetime import datetime, timedelta
 
-from attemptlog.explain.words import moment
+from attemptlog.explain.words import moment, quoted
 from attemptlog_events.state import TaskState
 from attemptlog_events.vocabulary import FINISHED
 
 
 def waiting_for(state: TaskState) -> str:
     attempt = f"Try {state.try_number}" if state.try_number else "The task"
-    return f"{attempt} {_hold(state) if state.held else _wait(state)}."
+    behind = "".join(f" Airflow's try {it.external.try_number} waits for it." for it in state.waiting)
+    return f"{attempt} {_hold(state) if state.held else _wait(state)}.{behind}"
 
 
 def _hold(state: TaskState) -> str:
@@ -18,6 +19,9 @@ def _hold(state: TaskState) -> str:
     presumed = f". With no further sign of life, it is presumed to have stopped from {timeout}"
     if state.state == "running":
         return f"is running and waits for {process} to report{presumed}"
+    if state.stop_cause is not None:
+        why = "passed its run timeout" if state.stop_cause == "run_timeout" else "is no longer wanted by Airflow"
+        return f"{why} and waits for {process} to stop{presumed}"
     if state.state == "restarting":
         return f"was cleared and waits for {process} to stop before try {state.try_number + 1} is allocated{presumed}"
     return f"is {state.state}, but waits for {process} to stop{presumed}"
@@ -25,6 +29,11 @@ def _hold(state: TaskState) -> str:
 
 def _wait(state: TaskState) -> str:
     by = "by the scheduler" if state.policy.run is not None else "by its publisher"
+    if state.external is not None and state.workload is None:
+        known = f"Airflow has it as {state.observed}" if state.observed else "Airflow has not said how it ended"
+        return f"has no process, and {known}; only Airflow can run it again"
+    if state.awaits_locks:
+        return f"waits for its locks: {', '.join(map(quoted, state.policy.locks or ()))}"
     if state.state in FINISHED:
         return f"ended in {state.state} and waits for nothing; a clear would run it again"
     if state.state == "scheduled":

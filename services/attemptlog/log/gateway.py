@@ -23,7 +23,7 @@ _CATCH_UP_SECONDS = 2
 
 
 def message_for(command: Command) -> Message:
-    return Message(encode_command(command), command.task.key.encode())
+    return Message(encode_command(command), command.key_on_log.encode())
 
 
 def home_of(message: Message, partitions: int) -> int:
@@ -171,7 +171,7 @@ class Gateway:
     def _answer(self, accepted: Sequence[Accepted]) -> None:
         decisions = []
         for record, _, value in accepted:
-            if type(record) is Decision:
+            if isinstance(record, Decision):
                 decisions.append(record)
                 if self.pending and record.origin is not None:
                     self._outboxes[record.origin.partition].answer(record.origin.offset, record, len(value))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ from attemptlog_events import ledger
 from attemptlog_events.chain import Checkpoint, NewerRelease, digest
 from attemptlog_events.commands import Command
 from attemptlog_events.decide import RULES_VERSION
-from attemptlog_events.decoding import InvalidCommand, decode_command
+from attemptlog_events.decoding import InvalidCommand, decode_as_version_1, decode_command
 from attemptlog_events.records import (
     FORMAT_VERSION,
     ChainRecord,
@@ -35,9 +36,13 @@ _ORIGIN_VALUE = re.compile(rb"(\d{1,4}):(\d{1,18})")
 class Rules(NamedTuple):
     version: int
     settle: Callable[[Store, Command, datetime, Position, Link, bool], Decision]
+    decode: Callable[[bytes], Command] = decode_command
+    format: int = FORMAT_VERSION
 
 
 CURRENT_RULES = Rules(RULES_VERSION, ledger.settle)
+# Those by which this release can decide a recorded command again.
+KEPT_RULES = {1: Rules(1, partial(ledger.settle, rules=1), decode_as_version_1, 1), RULES_VERSION: CURRENT_RULES}
 
 
 class Progress(Struct, frozen=True):
@@ -74,12 +79,12 @@ class Sequencer:
     def progress(self) -> Progress:
         return Progress(self.head, self._head_rules, dict(self._watermarks))
 
-    def decide(self, source: Record, offset: int) -> Step:
+    def decide(self, source: Record, offset: int, rules: Rules | None = None) -> Step:
         """Decides the command in `source`, as the record that will lie at `offset` of the decisions."""
-        head = self.head
+        head, rules = self.head, rules or self._rules
         value = source.value or b""
-        link = Link(FORMAT_VERSION, self._rules.version, head.sequence + 1, source.offset, digest(value), head.hash)
-        record, key = self._answer(source, value, link)
+        link = Link(rules.format, rules.version, head.sequence + 1, source.offset, digest(value), head.hash)
+        record, key = self._answer(source, value, link, rules)
         encoded = encode_record(record)
         self.head = Checkpoint(head.partition, link.sequence, digest(encoded), offset, source.offset)
         self._head_rules = link.rules
@@ -91,12 +96,12 @@ class Sequencer:
         if record.link is not None:
             self._head_rules = record.link.rules
             self._refuse_newer_rules()
-        if type(record) is Decision:
+        if isinstance(record, Decision):
             ledger.restore(self._store, record)
             if record.forwarded and record.origin is not None:
                 self._watermarks[record.origin.partition] = record.origin.offset
 
-    def _answer(self, source: Record, value: bytes, link: Link) -> tuple[ChainRecord, str | None]:
+    def _answer(self, source: Record, value: bytes, link: Link, rules: Rules) -> tuple[ChainRecord, str | None]:
         here = self.head.partition
         if source.timestamp != self._log_time[0]:
             self._log_time = (source.timestamp, from_milliseconds(source.timestamp))
@@ -106,15 +111,15 @@ class Sequencer:
             return Repeated(origin, link), None
         position = origin or Position(here, source.offset)
         try:
-            command = decode_command(value)
+            command = rules.decode(value)
         except InvalidCommand as error:
             decision, key = replace(ledger.refuse(error, log_time, position, link), forwarded=origin is not None), None
         else:
-            key = command.task.key
+            key = command.key_on_log
             # A task that is known here belongs here, and looking it up is cheaper than hashing its key.
             if self._store.get(key) is None and (home := partition_of(key, self._partitions)) != here:
                 return Forwarded(home, link), key
-            decision = self._rules.settle(self._store, command, log_time, position, link, origin is not None)
+            decision = rules.settle(self._store, command, log_time, position, link, origin is not None)
         if origin is not None:
             self._watermarks[origin.partition] = origin.offset
         return decision, key

@@ -19,7 +19,7 @@ from attemptlog.state.sequencer import Progress
 from attemptlog.state.store import DiskStore, Rows, Table
 from attemptlog_events.chain import ChainBroken, digest
 
-SNAPSHOT_VERSION = 1
+SNAPSHOT_VERSION = 2
 # The interval between snapshots grows with the state, so their cost per decision does not. More shortens a restore.
 ROWS_PER_DECISION = 3
 _MANIFEST_KEY = b"manifest"

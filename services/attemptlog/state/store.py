@@ -10,11 +10,11 @@ from uuid import UUID
 import msgspec
 
 from attemptlog.state.sequencer import Progress
-from attemptlog_events.events import ValuesDeleted, ValueStored
-from attemptlog_events.state import ArchivedAttempt, TaskState
+from attemptlog_events.events import LockEvent, SlotTaken, ValuesDeleted, ValueStored
+from attemptlog_events.state import ArchivedAttempt, Slot, TaskState
 
 # Snapshots carry these tables' rows as they are, so the columns are part of the snapshot format.
-Table = Literal["task", "archive", "value"]
+Table = Literal["task", "archive", "value", "slot"]
 Rows = list[tuple[Any, ...]]
 _SCHEMA = """
 PRAGMA page_size = 16384;
@@ -31,6 +31,7 @@ CREATE INDEX IF NOT EXISTS archive_by_id ON archive (key, attempt_id);
 CREATE TABLE IF NOT EXISTS value (
     key TEXT, try_number INTEGER, kind TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (key, try_number, kind, name)
 );
+CREATE TABLE IF NOT EXISTS slot (key TEXT, token INTEGER, slot BLOB NOT NULL, PRIMARY KEY (key, token));
 """
 _CACHED_TASKS = 2000
 _CACHED_BYTES = 2 * 1024 * 1024
@@ -39,6 +40,7 @@ _PAGE_BYTES = 256 * 1024
 
 _encode = msgspec.json.Encoder().encode
 decode_state = msgspec.json.Decoder(TaskState).decode
+decode_slot = msgspec.json.Decoder(Slot).decode
 decode_archived = msgspec.json.Decoder(ArchivedAttempt).decode
 
 
@@ -103,6 +105,16 @@ class DiskStore:
             self._db.execute(
                 "DELETE FROM value WHERE key=? AND try_number=? AND kind=? AND name=ifnull(?, name)", where
             )
+
+    def slots(self, lock: str) -> list[Slot]:
+        return [decode_slot(slot) for (slot,) in self._db.execute("SELECT slot FROM slot WHERE key=?", (lock,))]
+
+    def change_slot(self, change: LockEvent) -> None:
+        if isinstance(change, SlotTaken):
+            slot = change.slot
+            self._db.execute("INSERT INTO slot VALUES (?, ?, ?)", (slot.lock, slot.token, _encode(slot)))
+        else:
+            self._db.execute("DELETE FROM slot WHERE key=? AND token=?", (change.lock, change.token))
 
     def saved_progress(self) -> Progress | None:
         row = self._db.execute("SELECT progress FROM progress").fetchone()

@@ -6,7 +6,7 @@ from sqlalchemy import Table
 
 from attemptlog.state import store
 from attemptlog_events.task import Task
-from attemptlog_projections.rows import Row, history_row, live_row, value_row
+from attemptlog_projections.rows import Row, history_row, live_row, slot_row, value_row
 from attemptlog_projections.tables import TABLES, Tables
 
 
@@ -27,6 +27,8 @@ class TableRows:
         if kind == "archive":
             attempts = ((Task.from_key(row[0]), store.decode_archived(row[-1])) for row in page)
             return self._tables.history, [history_row(partition, *attempt) for attempt in attempts]
+        if kind == "slot":
+            return self._tables.slots, [slot_row(partition, store.decode_slot(row[-1])) for row in page]
         return self._tables.values, [value_row(partition, Task.from_key(key), *rest) for key, *rest in page]
 
     def counts(self) -> tuple[Table, list[Row]]:

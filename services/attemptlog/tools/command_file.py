@@ -15,8 +15,8 @@ import msgspec
 from pydantic_core import from_json, to_json
 
 from attemptlog.base.errors import BadInput
-from attemptlog_events.records import Decision
-from attemptlog_events.state import ArchivedAttempt, TaskState
+from attemptlog_events.records import Decision, LockDecision
+from attemptlog_events.state import ArchivedAttempt, Slot, TaskState
 from attemptlog_events.task import Task
 
 _SPACE = re.compile(r"[\s\ufeff]*")
@@ -33,15 +33,23 @@ class Envelope(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     partition: int | None = None
     offset: int | None = None
     forwarded: bool = False
+    # The rules that decided it, which is version 1 in an export that names none, and its number in the chain.
+    rules: int | None = None
+    sequence: int = 0
     # The line is there only so that later ones can be decided.
     context: bool = False
     # The record, if it is no command or would not survive being written out as one.
     raw: bytes | None = None
     # The decision, if rules that this release no longer has made it.
-    recorded: Decision | None = None
+    recorded: Decision | LockDecision | None = None
     # In place of a command: what expired records left behind.
     state: TaskState | None = None
     archived: tuple[Task, ArchivedAttempt] | None = None
+    slot: Slot | None = None
+
+    @property
+    def is_snapshot(self) -> bool:
+        return bool(self.state or self.archived or self.slot)
 
 
 class Entry(NamedTuple):
@@ -68,7 +76,7 @@ def read_entries(path: Path, *, only_commands: bool = True) -> Iterator[Entry]:
         if isinstance(entry.document, dict) and isinstance(entry.document.get(ENVELOPE), dict):
             entry = _unwrap(source_name(path), entry)
             log = entry.envelope
-            if only_commands and log is not None and (log.raw is not None or log.state or log.archived):
+            if only_commands and log is not None and (log.raw is not None or log.is_snapshot):
                 held = "a snapshot's state" if log.raw is None else "the raw bytes of a record"
                 raise BadInput(f"{source_name(path)}, line {entry.line}: holds {held}, which only `replay` reads")
         yield entry

@@ -17,16 +17,16 @@ from attemptlog.base.errors import AttemptlogError
 from attemptlog.base.settings import Settings
 from attemptlog.log import open_log
 from attemptlog.log.interface import Log, Record
-from attemptlog.state.store import DiskStore, decode_archived, decode_state
+from attemptlog.state.sequencer import KEPT_RULES
+from attemptlog.state.store import DiskStore, decode_archived, decode_slot, decode_state
 from attemptlog.tools.audit.reading import answered_commands, earliest_start
 from attemptlog.tools.audit.report import Damage
 from attemptlog.tools.command_file import ENVELOPE, Envelope
 from attemptlog.tools.progress import Stage, silently
 from attemptlog.tools.scratch import open_scratch
 from attemptlog_events.chain import Chain
-from attemptlog_events.decide import RULES_VERSION
 from attemptlog_events.decoding import decode_command
-from attemptlog_events.records import Decision
+from attemptlog_events.records import Decision, LockDecision
 from attemptlog_events.task import Task
 from attemptlog_events.times import format_time, from_milliseconds
 
@@ -98,7 +98,7 @@ class _Collector(NamedTuple):
                     rows = []
                     for record, _, _, source in batch:
                         latest = max(latest, source.timestamp)
-                        if type(record) is Decision and (row := self._command_line(record, source)):
+                        if isinstance(record, Decision) and (row := self._command_line(record, source)):
                             rows.append((latest, *row))
                     self._add(rows)
                     self.on_records(len(batch))
@@ -112,6 +112,8 @@ class _Collector(NamedTuple):
         log_time = from_milliseconds(source.timestamp)
         wanted = self.selection.has_time(log_time)
         key = None if decision.task is None or decision.live is None else decision.task.key
+        if isinstance(decision, LockDecision):
+            key = decision.lock
         if not wanted and key is None:
             return None
         assert decision.origin is not None and decision.link is not None
@@ -121,9 +123,11 @@ class _Collector(NamedTuple):
             decision.origin.partition,
             decision.origin.offset,
             decision.forwarded,
+            decision.link.rules,
+            decision.link.sequence,
             context=not wanted,
             raw=value if command is None else None,
-            recorded=None if decision.link.rules == RULES_VERSION else replace(decision, link=None),
+            recorded=None if decision.link.rules in KEPT_RULES else replace(decision, link=None),
         )
         opening = b'%b"at":"%b",' % (b"{" if command is None else command[:-1] + b",", format_time(log_time).encode())
         return key, wanted, opening, _encode(envelope)
@@ -132,7 +136,10 @@ class _Collector(NamedTuple):
         """No rule reads a stored value, so those are left out."""
         for table, rows in store.committed_rows():
             for key, *_, value in rows if table != "value" else ():
-                if self.selection.has_task(task := Task.from_key(key)):
+                if table == "slot":
+                    if self.selection.has_task(None):
+                        yield -1, key, False, b"{", _encode(Envelope(context=True, slot=decode_slot(value)))
+                elif self.selection.has_task(task := Task.from_key(key)):
                     if table == "task":
                         envelope = Envelope(context=True, state=decode_state(value))
                     else:

@@ -13,14 +13,22 @@ from msgspec.structs import replace
 from pydantic_core import to_json
 
 from attemptlog.base.errors import BadInput
-from attemptlog.state.sequencer import Progress
+from attemptlog.state.sequencer import KEPT_RULES, Progress
 from attemptlog.state.store import DiskStore
 from attemptlog.tools.command_file import Entry, Envelope, omits_task, read_entries, source_name
 from attemptlog.tools.scratch import open_scratch
 from attemptlog_events import ledger
 from attemptlog_events.commands import Command
+from attemptlog_events.decide import RULES_VERSION
 from attemptlog_events.decoding import InvalidCommand, decode_command
-from attemptlog_events.events import AttemptAllocated, AttemptArchived, TaskImported, TaskRegistered
+from attemptlog_events.events import (
+    AttemptAllocated,
+    AttemptArchived,
+    SlotTaken,
+    TaskImported,
+    TaskRegistered,
+    WorkloadBegan,
+)
 from attemptlog_events.records import Decision, Position
 from attemptlog_events.task import Task
 from attemptlog_events.times import EPOCH, parse_time
@@ -41,9 +49,12 @@ def replay(path: Path, tell: Callable[[str], None] = lambda message: None) -> It
         for number, entry in enumerate(read_entries(path, only_commands=False), 1):
             log_time = _log_time(path, entry) or log_time
             envelope = entry.envelope or _PLAIN
-            if envelope.recorded or envelope.state or envelope.archived:
+            if envelope.recorded or envelope.is_snapshot:
                 decision = _restore(path, entry.line, tasks, envelope)
                 counts["recorded"] += decision is not None
+            elif _rules_of(envelope) not in KEPT_RULES:
+                problem = f"was decided by rules {envelope.rules}, and this release has {RULES_VERSION}; upgrade"
+                raise BadInput(f"{source_name(path)}, line {entry.line}: {problem}")
             else:
                 decision = tasks.decide(entry, envelope, log_time)
             if decision is None or envelope.context:
@@ -66,13 +77,15 @@ class _Tasks:
     def decide(self, entry: Entry, envelope: Envelope, log_time: datetime) -> Decision:
         partition, offset = envelope.partition, envelope.offset
         origin = None if partition is None or offset is None else Position(partition, offset)
+        rules = KEPT_RULES[_rules_of(envelope)]
         try:
             if envelope.raw is None and omits_task(entry.document):
                 return self._decide_by_attempt(entry, log_time)
-            command = decode_command(entry.text.encode() if envelope.raw is None else envelope.raw)
+            command = rules.decode(entry.text.encode() if envelope.raw is None else envelope.raw)
         except InvalidCommand as error:
             return replace(ledger.refuse(error, log_time, origin), forwarded=envelope.forwarded)
-        return self._index(ledger.settle(self._store, command, log_time, origin, None, envelope.forwarded))
+        given = (self._store, command, log_time, origin, None, envelope.forwarded)
+        return self._index(ledger.settle(*given, rules=rules.version, sequence=envelope.sequence or entry.line))
 
     def restore(self, envelope: Envelope) -> Decision | None:
         if (state := envelope.state) is not None:
@@ -82,6 +95,8 @@ class _Tasks:
             task, attempt = envelope.archived
             self._store.archive(task.key, attempt)
             self._remember(attempt.attempt_id, task)
+        if envelope.slot is not None:
+            self._store.change_slot(SlotTaken(envelope.slot))
         if envelope.recorded is not None:
             ledger.restore(self._store, self._index(envelope.recorded))
         return envelope.recorded
@@ -109,7 +124,7 @@ class _Tasks:
 
     def _index(self, decision: Decision) -> Decision:
         for event in decision.events:
-            if type(event) is TaskRegistered or type(event) is AttemptAllocated:
+            if type(event) is TaskRegistered or type(event) is AttemptAllocated or type(event) is WorkloadBegan:
                 self._remember(event.attempt_id, decision.task)
             elif type(event) is TaskImported:
                 self._remember(event.imported.attempt_id, decision.task)
@@ -119,6 +134,12 @@ class _Tasks:
 
     def _remember(self, attempt_id: UUID, task: Task | None) -> None:
         self._ids.execute("INSERT OR IGNORE INTO attempt VALUES (?, ?)", (attempt_id.bytes, task and task.key))
+
+
+def _rules_of(envelope: Envelope) -> int:
+    if envelope.rules is not None:
+        return envelope.rules
+    return RULES_VERSION if envelope.offset is None else 1
 
 
 def _addressed(entry: Entry, task: Task) -> Command:

@@ -6,7 +6,7 @@ import uuid
 import pytest
 
 from attemptlog.base.errors import AttemptlogError, BadInput
-from attemptlog.state.sequencer import CURRENT_RULES, Rules
+from attemptlog.state.sequencer import KEPT_RULES, Rules
 from attemptlog.tools.command_file import read_entries
 from attemptlog.tools.export import Selection, export_lines
 from attemptlog.tools.publishing import check_file
@@ -103,7 +103,7 @@ async def test_after_expiry_a_snapshot_stands_in(new_stream):
 
 async def test_decisions_under_older_rules_are_carried(new_stream):
     history = [*running(TASK), command("clear", TASK, prevent_running=True)]
-    stream = await new_stream().run(history, rules=Rules(CURRENT_RULES.version - 1, lenient))
+    stream = await new_stream().run(history, rules=Rules(min(KEPT_RULES) - 1, lenient))
     await stream.run([command("finish", TASK, try_number=1, state="server_terminated", **OWNER)])
     assert replayed(await exported(stream)) == recorded(await stream.decisions())
 

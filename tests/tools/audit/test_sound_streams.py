@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from attemptlog import Task
 from attemptlog.base.errors import Misconfigured
-from attemptlog.state.sequencer import CURRENT_RULES, ORIGIN, Rules
+from attemptlog.state.sequencer import CURRENT_RULES, KEPT_RULES, ORIGIN, Rules
 from attemptlog.tools.audit import run
 from attemptlog.tools.audit.heads import read_heads
 from attemptlog_events import ledger
@@ -132,7 +132,7 @@ async def test_a_retained_record_before_the_snapshot_is_still_hashed(new_stream)
 
 async def test_older_rules_are_counted_and_are_no_corruption(new_stream):
     history = [*running(TASK), command("clear", TASK, prevent_running=True)]
-    stream = await new_stream().run(history, rules=Rules(CURRENT_RULES.version - 1, lenient))
+    stream = await new_stream().run(history, rules=Rules(min(KEPT_RULES) - 1, lenient))
     await stream.run([command("finish", TASK, try_number=1, state="server_terminated", **OWNER)])
     report = await stream.audit()
     assert (report.ok, report.commands, report.older_rules) == (True, 6, 5)

@@ -101,7 +101,7 @@ async def test_an_altered_decision_and_a_removed_one(new_stream, adapter):
             lambda values: edited(values, LAST, b'"message":null', b'"message":"x"'),
             ("table", 0, LAST, TASK, "decision"),
         ),
-        (lambda values: edited(values, 6, b'"rules":1', b'"rules":0'), ("decision", 0, 6, TASK, "link.rules")),
+        (lambda values: edited(values, 6, b'"rules":2', b'"rules":0'), ("decision", 0, 6, TASK, "link.rules")),
         (lambda values: edited(values, 6, b"{", b"["), ("chain", 0, 6, TASK, None)),
         (lambda values: values[:-1], ("chain", 0, LAST, None, None)),
     ],

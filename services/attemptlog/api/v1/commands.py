@@ -85,4 +85,6 @@ def _message(document: dict[str, Any], caller: Principal) -> Message:
         read = error
     if caller.scope == "worker" and read.type not in _WORKER_COMMANDS:
         raise HTTPException(403, f"a worker's token may send only {', '.join(sorted(_WORKER_COMMANDS))}")
-    return Message(value, None if read.task is None else read.task.key.encode())
+    if isinstance(read, InvalidCommand):
+        return Message(value, None if read.task is None else read.task.key.encode())
+    return Message(value, read.key_on_log.encode())

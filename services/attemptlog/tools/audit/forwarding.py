@@ -37,6 +37,8 @@ class Span(NamedTuple):
     published: int
     # For each other partition, the last of its offsets that had arrived before the audit's first record.
     arrived_before: dict[int, int]
+    # The numbers in the chain of the records that it decided again.
+    sequences: range
 
 
 class Hops:
@@ -73,8 +75,16 @@ def check_forwarding(folder: Path, spans: Sequence[Span | None]) -> list[Finding
                 problem = _problem(side, source, offset, destination, spans)
                 if problem is not None and len(findings) < FINDINGS_PER_CHECK:
                     partition = source if side == "sent" else destination
-                    findings.append(Finding("forwarding", partition, position, problem, key and Task.from_key(key)))
+                    findings.append(Finding("forwarding", partition, position, problem, _task_of(key)))
     return findings
+
+
+def _task_of(key: str | None) -> Task | None:
+    """None also for a lock's key."""
+    try:
+        return None if key is None else Task.from_key(key)
+    except ValueError:
+        return None
 
 
 def _problem(side: str, source: int, offset: int, destination: int, spans: Sequence[Span | None]) -> str | None:

@@ -1,14 +1,15 @@
 """The lifecycle's invariants, checked on recorded events. Nothing here calls a rule, so a faulty rule is caught too."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 from attemptlog_events import events as ev
 from attemptlog_events.records import Decision
-from attemptlog_events.state import Archive, ArchivedAttempt, TaskState
+from attemptlog_events.state import Archive, ArchivedAttempt, Slot, TaskState
 from attemptlog_events.vocabulary import FINISHED
 
 _CONTINUING: Final = (ev.AttemptSuspended, ev.AttemptRescheduled, ev.AttemptResumed)
+_WHILE_REJECTING: Final = (ev.HeartbeatReceived, ev.ClockDoubted, ev.ClockConfirmed, ev.ClockSetBack)
 _WITNESSES: Final = {
     "worker_report": ("finish",),
     "supervisor_ack": ("finish",),
@@ -26,7 +27,7 @@ class Violation(Exception):
 def check_invariants(before: TaskState | None, decision: Decision, archive: Archive) -> None:
     """Raises Violation. `before` and `archive` are the task as the previous decision left it."""
     events, live = decision.events, decision.live
-    if decision.outcome == "rejected" and any(type(event) is not ev.HeartbeatReceived for event in events):
+    if decision.outcome == "rejected" and not all(map(_may_come_with_a_rejection, events)):
         raise Violation(6, "events", "a rejected command changed the task")
     if live is None or decision.task is None:
         if events:
@@ -46,16 +47,31 @@ def check_invariants(before: TaskState | None, decision: Decision, archive: Arch
         raise Violation(4, "live.state", f"the attempt is {live.state} but not held")
 
 
+def check_limit(before: Sequence[Slot], decision: Decision) -> None:
+    """Raises Violation. `before` are the slots of the decision's lock that were taken until then."""
+    for slot in (event.slot for event in decision.events if type(event) is ev.SlotTaken):
+        if len(before) >= (limit := min(it.limit for it in (*before, slot))):
+            raise Violation(7, "events", f"the lock {slot.lock!r} has more holders than its limit of {limit}")
+        if any(it.token >= slot.token for it in before):
+            raise Violation(7, "events", f"the token {slot.token} of the lock {slot.lock!r} did not rise")
+
+
+def _may_come_with_a_rejection(event: ev.Event) -> bool:
+    """What the command's arrival shows, whatever it asked for."""
+    return isinstance(event, _WHILE_REJECTING) or (type(event) is ev.RestartRequested and event.cause == "run_timeout")
+
+
 class _Attempt:
     """Follows the live attempt's identity and hold through one decision."""
 
-    __slots__ = ("archive", "archived", "decision", "evidence", "held", "id", "number")
+    __slots__ = ("archive", "archived", "before", "decision", "evidence", "held", "id", "number")
 
     def __init__(self, before: TaskState | None, decision: Decision, archive: Archive) -> None:
         self.decision, self.archive, self.archived = decision, archive, False
         first = decision.events[0] if decision.events else None
         if before is None and type(first) is ev.TaskImported:
             before = first.imported
+        self.before = before
         if before is not None:
             self.id, self.number, self.held = before.attempt_id, before.try_number, before.held
             self.evidence = before.stop_evidence
@@ -79,7 +95,16 @@ class _Attempt:
             raise Violation(2, "events", "try 0 was started")
         if self.held:
             raise Violation(4, "events", f"try {self.number} was started while it was held")
+        if (before := self.before) and before.policy.locks and before.granted_dispatch != before.dispatch:
+            raise Violation(7, "events", f"try {self.number} was started without its locks")
         self.held = True
+
+    def begin_workload(self, event: ev.WorkloadBegan) -> None:
+        if self.held:
+            raise Violation(4, "events", f"a workload was let go while try {self.number} was held")
+        if self.number and (event.attempt_id, event.try_number) != (self.id, self.number):
+            raise Violation(1, "live.attempt_id", f"a workload replaced try {self.number} with no allocation")
+        self.id, self.number = event.attempt_id, event.try_number
 
     def end_hold(self, event: ev.HoldEnded) -> None:
         if not self.held:
@@ -105,7 +130,8 @@ class _Attempt:
     def allocate(self, event: ev.AttemptAllocated) -> None:
         if not self.archived:
             raise Violation(1, "events", f"try {event.try_number} was allocated and try {self.number} not archived")
-        if event.try_number != self.number + 1:
+        # The tries of an external task that were never dispatched leave gaps.
+        if event.try_number <= self.number or (event.try_number > self.number + 1 and event.reason != "superseded"):
             raise Violation(1, "live.try_number", f"try {event.try_number} follows try {self.number}")
         if event.attempt_id == self.id or self.archive.archived_try(self.key, event.attempt_id) is not None:
             raise Violation(1, "live.attempt_id", f"try {event.try_number} has the UUID of an earlier try")
@@ -127,6 +153,7 @@ class _Attempt:
 _STEPS: Final[dict[type[ev.Event], Callable[[_Attempt, Any], None]]] = {
     ev.AttemptScheduled: _Attempt.schedule,
     ev.AttemptStarted: _Attempt.start,
+    ev.WorkloadBegan: _Attempt.begin_workload,
     ev.HoldEnded: _Attempt.end_hold,
     ev.AttemptArchived: _Attempt.put_in_archive,
     ev.AttemptAllocated: _Attempt.allocate,

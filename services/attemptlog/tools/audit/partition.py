@@ -13,7 +13,7 @@ from attemptlog.log.decisions import held_offsets, read_chain
 from attemptlog.log.interface import Log
 from attemptlog.state.sequencer import Progress
 from attemptlog.state.store import DiskStore
-from attemptlog.tools.audit import forwarding, stops
+from attemptlog.tools.audit import forwarding, locks, stops
 from attemptlog.tools.audit.heads import Head
 from attemptlog.tools.audit.reading import answered_commands, chain_finding, earliest_start, oldest_link
 from attemptlog.tools.audit.redo import Redo
@@ -49,7 +49,9 @@ async def audit_partition(log: Log, job: Job, on_records: Callable[[int], None])
         TemporaryDirectory(dir=job.folder) as folder,
         closing(DiskStore(Path(folder, "state.db"), scratch=True)) as store,
         closing(TableCheck(job.folder, Path(folder), partition)) as tables,
-        closing(open_scratch(notes_file(job.folder, partition), stops.SCHEMA + forwarding.SCHEMA)) as notes,
+        closing(
+            open_scratch(notes_file(job.folder, partition), stops.SCHEMA + forwarding.SCHEMA + locks.SCHEMA)
+        ) as notes,
         notes,
     ):
         try:
@@ -172,7 +174,10 @@ class _PartitionAudit:
             self._report.undecided += len(sources)
             redo.hops.waiting(sources)
         self._span = forwarding.Span(
-            range(start.head.command_offset + 1, waiting.start), waiting.stop, start.watermarks
+            range(start.head.command_offset + 1, waiting.start),
+            waiting.stop,
+            start.watermarks,
+            range(start.head.sequence + 1, head.sequence + 1),
         )
         return head
 

@@ -3,18 +3,18 @@
 import sqlite3
 
 from attemptlog.log.interface import Record
-from attemptlog.state.sequencer import Progress, Sequencer
+from attemptlog.state.sequencer import KEPT_RULES, Progress, Sequencer
 from attemptlog.state.store import DiskStore
 from attemptlog.tools.audit.difference import decision_difference
 from attemptlog.tools.audit.forwarding import Hops
-from attemptlog.tools.audit.invariants import Violation, check_invariants
+from attemptlog.tools.audit.invariants import Violation, check_invariants, check_limit
+from attemptlog.tools.audit.locks import Slots
 from attemptlog.tools.audit.reading import task_of
 from attemptlog.tools.audit.report import Damage, Finding, PartitionReport
 from attemptlog.tools.audit.stops import Stops
 from attemptlog.tools.audit.table_check import TableCheck
 from attemptlog_events.chain import Checkpoint
-from attemptlog_events.decide import RULES_VERSION
-from attemptlog_events.records import ChainRecord, Decision, Forwarded
+from attemptlog_events.records import ChainRecord, Decision, Forwarded, LockDecision
 
 
 class Redo:
@@ -27,6 +27,7 @@ class Redo:
         self._rules = start.rules
         self._report = report
         self._stops = Stops(notes, report.partition)
+        self._slots = Slots(notes)
         self._stops.load_snapshot(store)
 
     @property
@@ -37,7 +38,7 @@ class Redo:
         self, record: ChainRecord, at: Checkpoint, value: bytes, source: Record, tables: TableCheck | None
     ) -> None:
         """Raises Damage. `tables` is told of the decision if they should include it."""
-        if type(record) is not Decision:
+        if not isinstance(record, Decision):
             key = self._repeat(record, at, value, source, ())
             if type(record) is Forwarded:
                 self._report.forwarded += 1
@@ -47,12 +48,17 @@ class Redo:
         before = None if key is None else self._store.get(key)
         violations: tuple[Finding, ...] = ()
         try:
-            check_invariants(before, record, self._store)
+            if type(record) is LockDecision:
+                check_limit(self._store.slots(record.lock), record)
+            else:
+                check_invariants(before, record, self._store)
         except Violation as error:
             violations = (Finding("invariant", at.partition, at.offset, str(error), record.task, field=error.field),)
         self._repeat(record, at, value, source, violations)
         if record.forwarded:
             self.hops.decided(record, at)
+        if record.events:
+            self._slots.observe(record, at)
         if before is not None:
             self._stops.observe(before, record, at.offset, source.value or b"")
         if tables is not None and key is not None:
@@ -68,8 +74,9 @@ class Redo:
             problem = "it names older rules than the record before it, which no writer does"
             raise Damage(_finding(record, at, problem, "link.rules", self._rules, rules), *violations)
         self._rules = rules
-        if rules == RULES_VERSION:
-            _, again, key = self._sequencer.decide(source, at.offset)
+        kept = KEPT_RULES.get(rules)
+        if kept is not None:
+            _, again, key = self._sequencer.decide(source, at.offset, kept)
             if again != value:
                 if difference := decision_difference(again, value):
                     problem = "the recorded decision is not the one that its command gives"
@@ -77,11 +84,11 @@ class Redo:
                 self._sequencer.head = at
         if violations:
             raise Damage(*violations)
-        if rules != RULES_VERSION:
+        if kept is None:
             self._restore(record, at)
         self._report.records += 1
-        if type(record) is Decision:
-            if rules == RULES_VERSION:
+        if isinstance(record, Decision):
+            if kept is not None:
                 self._report.decided_again += 1
             else:
                 self._report.older_rules += 1

@@ -9,7 +9,7 @@ from msgspec import Struct
 from attemptlog_events.task import Task
 
 # In the order of the report: damage to the stream explains what follows it.
-Check = Literal["decision", "command", "invariant", "chain", "retention", "head", "forwarding", "table"]
+Check = Literal["decision", "command", "invariant", "chain", "retention", "head", "forwarding", "lock", "table"]
 FINDINGS_PER_CHECK = 10
 
 

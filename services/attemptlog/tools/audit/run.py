@@ -13,6 +13,7 @@ from attemptlog.log.interface import Log
 from attemptlog.tables.database import open_database, reading, verify_tables
 from attemptlog.tools.audit.forwarding import check_forwarding
 from attemptlog.tools.audit.heads import Head
+from attemptlog.tools.audit.locks import check_grants
 from attemptlog.tools.audit.partition import Job, Result, audit_partition
 from attemptlog.tools.audit.report import Check, Report
 from attemptlog.tools.audit.table_copy import begin_snapshot, copy_tables
@@ -51,6 +52,7 @@ async def audit(
         results = await verifying
     findings += [finding for result in results for finding in result.findings]
     findings += check_forwarding(folder, [result.span for result in results])
+    findings += check_grants(folder, [result.span for result in results])
     reports = [result.report for result in results]
     return Report(
         ok=not findings,

@@ -34,7 +34,7 @@ class Stops:
         """The workers of stops that have expired can still be heard from."""
         for table, rows in store.committed_rows():
             for key, *_, value in rows:
-                if table != "value" and b'"presumed"' in value:
+                if table in ("task", "archive") and b'"presumed"' in value:
                     attempt = decode_state(value) if table == "task" else decode_archived(value)
                     if attempt.stop_evidence == "presumed":
                         self._save(self._from_snapshot(Task.from_key(key), attempt))

@@ -98,6 +98,6 @@ class TableCheck:
 
 
 def _labels(table: Table) -> Iterator[tuple[str, str]]:
-    for column, label in (("try_number", "try"), ("sequence", "decision"), ("state", "the state")):
+    for column, label in (("try_number", "try"), ("sequence", "decision"), ("state", "the state"), ("token", "slot")):
         if column in table.primary_key.columns:
             yield column, label

@@ -19,7 +19,7 @@ from attemptlog_projections.projection import read_checkpoints
 from attemptlog_projections.rows import Row
 from attemptlog_projections.tables import TABLES
 
-COMPARED = (TABLES.live, TABLES.history, TABLES.values, TABLES.counts, TABLES.decisions)
+COMPARED = (TABLES.live, TABLES.history, TABLES.values, TABLES.slots, TABLES.counts, TABLES.decisions)
 _SCHEMA = "CREATE TABLE found (part INTEGER, kind INTEGER, key BLOB, data BLOB);"
 # A row can hold payloads of several hundred kilobytes, unless the server sends their hash.
 _ROWS_PER_FETCH = 250
