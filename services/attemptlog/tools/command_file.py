@@ -1,13 +1,9 @@
 """Reading files of commands as people save them: JSON Lines, a JSON array or indented objects, in UTF-8 or UTF-16."""
 
-import codecs
-import io
 import itertools
 import json
 import re
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +11,7 @@ import msgspec
 from pydantic_core import from_json, to_json
 
 from attemptlog.base.errors import BadInput
+from attemptlog.tools.text_files import open_text
 from attemptlog_events.records import Decision, LockDecision
 from attemptlog_events.state import ArchivedAttempt, Slot, TaskState
 from attemptlog_events.task import Task
@@ -116,18 +113,6 @@ def _read_values(path: Path) -> Iterator[Entry]:
         raise BadInput(f"cannot read {name}: {error.strerror}") from None
     except UnicodeError as error:
         raise BadInput(f"{name} is not text in UTF-8 or UTF-16: {error}") from None
-
-
-@contextmanager
-def open_text(path: Path) -> Iterator[io.TextIOWrapper]:
-    with open(sys.stdin.fileno(), "rb", closefd=False) if str(path) == "-" else path.open("rb") as raw:
-        start = raw.peek(2)[:2]
-        encoding = "utf-8"
-        if start in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
-            encoding = "utf-16"
-        elif len(start) == 2 and start.count(0) == 1:
-            encoding = "utf-16-le" if start[1] == 0 else "utf-16-be"
-        yield io.TextIOWrapper(raw, encoding, errors="surrogateescape")
 
 
 def _refuse_undecodable(name: str, line: int, text: str) -> None:

@@ -2,14 +2,13 @@
 
 from collections.abc import AsyncIterator, Sequence
 from pathlib import Path
-from typing import Any
 from uuid import UUID
 
 from attemptlog.base.errors import BadInput, NotFound, Unavailable
 from attemptlog.base.settings import Settings
 from attemptlog.client.client import Client
 from attemptlog.client.outgoing import prepare
-from attemptlog.tools.command_file import Entry, read_entries, source_name
+from attemptlog.tools.command_file import Entry, omits_task, read_entries, source_name
 from attemptlog_events.commands import Command
 from attemptlog_events.decoding import InvalidCommand, decode_command
 from attemptlog_events.records import Decision
@@ -31,7 +30,7 @@ async def check_file(settings: Settings, path: Path) -> list[Command]:
     problems: list[str] = []
     for entry in read_entries(path):
         try:
-            if _omits_task(entry.document):
+            if omits_task(entry.document):
                 taskless.append((len(commands), entry))
                 commands.append(prepare(entry.document | {"task": _STAND_IN_TASK}))
             else:
@@ -65,10 +64,6 @@ async def publish_commands(
             except Unavailable as error:
                 unknown = f"commands {start + 1} to {start + len(window)} of {len(commands)} may or may not be stored"
                 raise Unavailable(f"{error}\n{unknown}; earlier ones are, and later ones were not sent") from None
-
-
-def _omits_task(document: Any) -> bool:
-    return isinstance(document, dict) and document.get("task") is None and document.get("attempt_id") is not None
 
 
 async def _fill_in_tasks(

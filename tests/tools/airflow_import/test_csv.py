@@ -33,6 +33,8 @@ def with_column(column, value):
     [
         pytest.param(as_text(lambda text: text.replace("\n", "\r\n"), "utf-8-sig"), id="bom and crlf"),
         pytest.param(as_text(str, "utf-16"), id="utf-16"),
+        pytest.param(as_text(str, "utf-16-be"), id="utf-16 with no mark"),
+        pytest.param(as_text(str, "utf-32"), id="utf-32"),
         pytest.param(as_text(lambda text: f"sep=,\nExport of Monday,,\n\n{text},,,\n\n"), id="title and empty rows"),
         pytest.param(as_text(lambda text: text + text.partition("\n")[0]), id="repeated header"),
         pytest.param(as_rows(delimiter=";", quoting=csv.QUOTE_ALL), id="semicolons"),
@@ -82,3 +84,44 @@ async def test_a_time_without_a_zone_is_utc_and_the_report_says_so(tmp_path):
     result = await offline(export(tmp_path, [row(1, "success", end_date="2026-01-02 03:04:05")]))
     assert result.live().end_date.isoformat() == "2026-01-02T03:04:05+00:00"
     assert any("read as UTC" in warning for warning in result.loaded.warnings)
+
+
+@pytest.mark.parametrize("written", ["03:04:05.5 UTC", "03:04:05,5gmt", "03:04:05.5z", "05:04:05.500 +0200"])
+async def test_zones_are_read_as_other_programs_spell_them(tmp_path, written):
+    result = await offline(export(tmp_path, [row(1, "success", end_date=f"2026-01-02 {written}")]))
+    assert result.live().end_date.isoformat() == "2026-01-02T03:04:05.500000+00:00"
+
+
+def archive(folder, table, kept=0):
+    """As two runs of `airflow db clean`, the second with a batch size, and then `db export-archived`."""
+    rows = read_csv(path := folder / f"{table}.csv")
+    path.unlink()
+    if kept:
+        write_csv(path, rows[:kept])
+    for index, suffix in enumerate(("20260401120000", "20260501120000__b1", "20260501120000__b2")):
+        write_csv(folder / f"_airflow_deleted__{table}__{suffix}.csv", rows[kept + index :: 3])
+
+
+@pytest.mark.parametrize("kept", [0, 7])
+async def test_archives_are_read_as_airflow_names_them_even_beside_the_rows_that_it_kept(tmp_path, kept):
+    folder = copy_of_sample(tmp_path)
+    archive(folder, "task_instance", kept)
+    archive(folder, "task_instance_history", kept)
+    assert (await offline(folder)).commands == (await offline(SAMPLE)).commands
+
+
+async def test_archives_of_tasks_that_were_never_retried_need_no_history_file(tmp_path):
+    folder = export(tmp_path, [row(1, "success")])
+    (folder / "task_instance.csv").rename(folder / "_airflow_deleted__task_instance__20260401120000.csv")
+    (folder / "task_instance_history.csv").unlink()
+    result = await offline(folder)
+    assert result.live().state == "success"
+    assert any("taken as empty" in warning for warning in result.loaded.warnings)
+
+
+async def test_an_archive_with_other_columns_is_named(tmp_path):
+    folder = copy_of_sample(tmp_path)
+    archive(folder, "task_instance")
+    as_text(lambda text: text.replace("hostname", "host"))(next(folder.glob("*__b2.csv")))
+    with pytest.raises(BadInput, match=r"__b2\.csv has no column hostname"):
+        await offline(folder)

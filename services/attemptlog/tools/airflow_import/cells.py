@@ -3,11 +3,10 @@
 import json
 import math
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Final
 from uuid import UUID
-
-from attemptlog_events.times import parse_time
 
 _NULLS: Final = frozenset({"", "null", "none", "\\n", "(null)", "[null]", "<null>", "nan", "nat"})
 _FLAGS: Final = {"t": True, "true": True, "1": True, "1.0": True, "f": False, "false": False, "0": False}
@@ -15,6 +14,8 @@ _FLAGS: Final = {"t": True, "true": True, "1": True, "1.0": True, "f": False, "f
 _INTEGER: Final = re.compile(r"([+-]?[0-9]{1,18})(?:[.,](?:0|00|0{4,}))?")
 _GROUPED: Final = re.compile(r"[1-9][0-9]{0,2},[0-9]{3}")
 _ISO_TIME: Final = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[T ][0-9]{2}:[0-9]{2}:[0-9]{2}")
+# What stands between other programs' zones and ISO 8601: a space before the offset, or a name for UTC.
+_LOOSE_ZONE: Final = re.compile(r" (?=[+-])| ?(Z|UTC|GMT)$", re.IGNORECASE)
 _REFORMATTED: Final = "a spreadsheet may have reformatted it, so export again or open the column as text"
 _SPREADSHEET_CELL: Final = range(32000, 32768)
 
@@ -67,11 +68,8 @@ def time(value: object) -> datetime:
         return value
     text = word(value)
     if _ISO_TIME.match(text):
-        for read in (datetime.fromisoformat, parse_time):
-            try:
-                return read(text)
-            except ValueError:
-                continue
+        with suppress(ValueError):
+            return datetime.fromisoformat(_LOOSE_ZONE.sub(lambda zone: "Z" if zone[1] else "", text))
     raise ValueError(f"is not a time such as 2026-01-31 12:00:00+00; {_REFORMATTED}")
 
 

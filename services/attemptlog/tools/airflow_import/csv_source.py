@@ -1,6 +1,5 @@
-"""A folder of CSV exports, named after their tables, as psql writes them or a spreadsheet saves them."""
+"""A folder of CSV exports, named after their tables, as psql or Airflow writes them or a spreadsheet saves them."""
 
-import codecs
 import csv
 import re
 from collections.abc import AsyncIterator, Collection, Iterator, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from typing import Final, TextIO
 
 from attemptlog.base.errors import BadInput
+from attemptlog.tools.text_files import open_text
 
 _DELIMITERS: Final = ",;\t|"
 _TITLE_LINES: Final = 20
@@ -18,7 +18,8 @@ _LONGEST_CELL: Final = 2**30
 _REVISION_TABLE: Final = "alembic_version"
 # Every table that is read has one of these, so they tell the header from a title above it.
 _HEADINGS: Final = frozenset({"dag_id", "ti_id", "classpath", "node_id", "dag_version_id"})
-_MARKS: Final = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
+# `airflow db export-archived` writes a file for each table, run of `db clean` and batch.
+_ARCHIVE: Final = re.compile(r"_airflow_deleted__(\w+?)__[0-9]{14}(?:__b[0-9]+)?")
 _NOT_TEXT: Final = {
     b"PK\x03\x04": "a workbook or a zip file",
     b"\xd0\xcf\x11\xe0": "a workbook",
@@ -44,31 +45,41 @@ class CsvSource:
             self._files = sorted(folder.iterdir())
         except OSError as error:
             raise BadInput(f"cannot read {folder}: {error.strerror}") from None
+        self.omits_empty_tables = all(_archived_table(path) for path in self._paths("task_instance"))
         csv.field_size_limit(_LONGEST_CELL)
 
     async def columns(self, table: str) -> Collection[str] | None:
-        if (path := self._path(table)) is None:
+        if not (paths := self._paths(table)):
             return None
         if table == _REVISION_TABLE:
             return ["version_num"]
-        with _lines(path) as lines:
-            return _header(path, lines).names
+        names = set()
+        for path in paths:
+            with _lines(path) as lines:
+                names.update(_header(path, lines).names)
+        return names
 
     async def rows(self, table: str, columns: Sequence[str]) -> AsyncIterator[tuple[str, Sequence[str]]]:
-        if (path := self._path(table)) is None:
-            return
-        with _lines(path) as lines:
-            for row in _revisions(path, lines) if table == _REVISION_TABLE else _rows(path, lines, columns):
-                yield row
+        for path in self._paths(table):
+            with _lines(path) as lines:
+                for row in _revisions(path, lines) if table == _REVISION_TABLE else _rows(path, lines, columns):
+                    yield row
 
-    def _path(self, table: str) -> Path | None:
-        named = [path for path in self._files if path.stem.lower() == table]
-        found = [path for path in named if path.suffix.lower() in (".csv", ".tsv", ".txt")]
-        if len(found) > 1:
-            raise BadInput(f"{found[0]} and {found[1].name} are both named after {table}; remove one")
-        if named and not found:
-            raise BadInput(f"{named[0]} is not a CSV file; save it as {table}.csv, in UTF-8")
-        return found[0] if found else None
+    def _paths(self, table: str) -> list[Path]:
+        found = []
+        for stem in sorted({it.stem.lower() for it in self._files if table in (it.stem.lower(), _archived_table(it))}):
+            named = [path for path in self._files if path.stem.lower() == stem]
+            readable = [path for path in named if path.suffix.lower() in (".csv", ".tsv", ".txt")]
+            if len(readable) > 1:
+                raise BadInput(f"{readable[0]} and {readable[1].name} are both named after {table}; remove one")
+            if not readable:
+                raise BadInput(f"{named[0]} is not a CSV file; save it as {stem}.csv, in UTF-8")
+            found += readable
+        return found
+
+
+def _archived_table(path: Path) -> str | None:
+    return match[1] if (match := _ARCHIVE.fullmatch(path.stem.lower())) else None
 
 
 @contextmanager
@@ -79,8 +90,7 @@ def _lines(path: Path) -> Iterator[Iterator[str]]:
         for mark, kind in _NOT_TEXT.items():
             if start.startswith(mark):
                 raise BadInput(f"{path} is {kind}, not CSV; save it as CSV in UTF-8")
-        encoding = next((name for mark, name in _MARKS.items() if start.startswith(mark)), "utf-8-sig")
-        with path.open(encoding=encoding, errors="surrogateescape", newline="") as file:
+        with open_text(path, newline="") as file:
             yield _decoded(path, file)
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from None
@@ -116,6 +126,8 @@ def _rows(path: Path, lines: Iterator[str], columns: Sequence[str]) -> Iterator[
     header = _header(path, lines)
     if repeated := [name for name in columns if header.names.count(name) > 1]:
         raise BadInput(f"{path} has more than one column {repeated[0]}")
+    if absent := [name for name in columns if name not in header.names]:
+        raise BadInput(f"{path} has no column {absent[0]}, unlike its table's other files; import each release apart")
     positions = [header.names.index(name) for name in columns]
     width = max(position for position, name in enumerate(header.names, 1) if name)
     for line, row in _records(path, lines, header):

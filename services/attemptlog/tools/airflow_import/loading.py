@@ -68,7 +68,10 @@ async def load(source: Source, claimed_version: str | None, workspace: Workspace
     loaded = Loaded(source.name, identify({row["version_num"] async for row in rows}, claimed_version, columns))
     tables = [_LIVE] if "working_set" in columns else [_LIVE, _HISTORY]
     if await source.columns(tables[-1]) is None:
-        raise BadInput(f"{source.name} has no {_HISTORY}; the conversion depends on it, so export it even if empty")
+        absent = f"{source.name} has no {tables.pop()}"
+        if not source.omits_empty_tables:
+            raise BadInput(f"{absent}; the conversion depends on it, so export it even if empty")
+        loaded.warnings.append(f"{absent}; taken as empty, since Airflow writes no archive that has no rows")
     await _load_facts(reader, workspace, progress)
     for table in tables:
         await _load_attempts(reader, table, workspace, loaded, progress)

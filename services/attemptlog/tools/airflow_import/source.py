@@ -16,6 +16,8 @@ class Source(Protocol):
     name: str
     # Whether a time without a zone is known to be in UTC.
     stores_utc: bool
+    # Whether a table that had no rows is simply absent.
+    omits_empty_tables: bool
 
     async def columns(self, table: str) -> Collection[str] | None:
         """None if the source lacks the table."""

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from attemptlog.base.errors import BadInput
-from attemptlog.tools.command_file import open_text, source_name
+from attemptlog.tools.command_file import source_name
+from attemptlog.tools.text_files import open_text
 from attemptlog_events.chain import Checkpoint
 
 _HEAD = re.compile(r"(?<![\w:])(\d{1,4}):(\d{1,18}):([0-9a-fA-F]{64})(?!\w)", re.ASCII)
