@@ -6,32 +6,21 @@ from sqlalchemy import URL, Connection, event, make_url
 from sqlalchemy.exc import ArgumentError
 from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
-_CONNECT_SECONDS = 5
+from attemptlog_projections.postgres import postgres_engine
+from attemptlog_projections.postgres_url import PostgresUrl, is_postgres
 
 
 def create_engine(url: str, schema: str = "public") -> AsyncEngine:
     """Takes `postgresql://` and `sqlite:///` URLs, with or without a driver's name. Raises ValueError for others."""
+    if is_postgres(url):
+        return postgres_engine(PostgresUrl.parse(url), schema)
     try:
         parsed = make_url(url)
     except (ArgumentError, ValueError):
         raise ValueError("the database URL is not a URL") from None
-    if parsed.get_backend_name() in ("postgresql", "postgres"):
-        return _postgres_engine(parsed, schema)
     if parsed.get_backend_name() == "sqlite":
         return _sqlite_engine(parsed)
     raise ValueError(f"the database URL must begin with postgresql:// or sqlite:///, not {parsed.drivername}://")
-
-
-def _postgres_engine(url: URL, schema: str) -> AsyncEngine:
-    # asyncpg reads libpq's options, such as sslmode and sslrootcert, only from a URL of its own.
-    dsn = url.set(drivername="postgresql").render_as_string(hide_password=False)
-    settings = {"search_path": f'"{schema}"', "application_name": "attemptlog", "jit": "off"}
-    return create_async_engine(
-        "postgresql+asyncpg://",
-        connect_args={"dsn": dsn, "server_settings": settings, "timeout": _CONNECT_SECONDS},
-        pool_timeout=_CONNECT_SECONDS,
-        hide_parameters=True,
-    )
 
 
 def _sqlite_engine(url: URL) -> AsyncEngine:

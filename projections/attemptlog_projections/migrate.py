@@ -33,6 +33,8 @@ def _revision(connection: Connection) -> str | None:
 
 def _upgrade(connection: Connection, schema: str) -> None:
     if connection.dialect.name == "postgresql":
+        # Another `init` may be migrating, and a large table takes a while.
+        connection.execute(text("SET LOCAL lock_timeout = 0"))
         connection.execute(text("SELECT pg_advisory_xact_lock(:lock)"), {"lock": _MIGRATION_LOCK})
         if not inspect(connection).has_schema(schema):
             connection.execute(CreateSchema(schema))

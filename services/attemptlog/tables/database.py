@@ -1,23 +1,22 @@
-"""Opening the tables, and what the database's errors mean to us."""
+"""Opening the tables."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
 
-import asyncpg
-from sqlalchemy import exc
+import structlog
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
-from attemptlog.base.errors import AttemptlogError, BadInput, Misconfigured, NotAllowed, Unavailable
+from attemptlog.base.errors import BadInput, Misconfigured, Unavailable
 from attemptlog.base.settings import Settings
+from attemptlog.tables.errors import database_errors as database_errors
 from attemptlog_events.chain import Checkpoint
 from attemptlog_projections.database import create_engine
 from attemptlog_projections.migrate import REVISION, ForeignTables, migrate, stored_revision
+from attemptlog_projections.postgres_url import PostgresUrl, is_postgres
 from attemptlog_projections.projection import read_checkpoints
 
-_DRIVER_ERRORS = (exc.DBAPIError, exc.TimeoutError, asyncpg.PostgresError, asyncpg.InterfaceError, OSError)
-# SQLSTATE classes: connection, stale plan, rollback, resources, lock not available, shutdown, system.
-_PASSING = ("08", "0A", "40", "53", "55", "57", "58")
+logger = structlog.get_logger()
 
 
 @asynccontextmanager
@@ -34,6 +33,8 @@ async def open_database(settings: Settings) -> AsyncIterator[AsyncEngine]:
         engine = create_engine(url, settings.database_schema)
     except ValueError as error:
         raise BadInput(f"ATTEMPTLOG_DATABASE_URL: {error}") from None
+    for option in PostgresUrl.parse(url).unenforced if is_postgres(url) else ():
+        logger.warning(f"the database URL's {option} is not enforced; sslmode=verify-full verifies the server")
     try:
         yield engine
     finally:
@@ -48,32 +49,6 @@ def _refuse_another_logs_tables(settings: Settings) -> None:
         raise BadInput(
             f"ATTEMPTLOG_DATABASE_URL names {tables}, which belongs to another data folder than {own.parent}"
         )
-
-
-@contextmanager
-def database_errors() -> Iterator[None]:
-    """Raises Unavailable for what may pass, and Misconfigured or NotAllowed for what will not."""
-    try:
-        yield
-    except _DRIVER_ERRORS as error:
-        if (translated := _translate(error)) is None:
-            raise
-        raise translated from error
-
-
-def _translate(error: Exception) -> AttemptlogError | None:
-    cause = getattr(error, "orig", None) or error
-    code = getattr(cause, "sqlstate", None) or ""
-    detail = str(cause).partition("\n")[0] or type(cause).__name__
-    if code.startswith("28") or code == "42501":
-        return NotAllowed(f"the database refused us: {detail}")
-    if code == "3D000":
-        return Misconfigured(f"the database does not exist: {detail}")
-    if code == "42P01" or "no such table" in detail:
-        return Misconfigured(f"a table is missing; run `attemptlog init`, or `rebuild` if it was dropped: {detail}")
-    if not code or code.startswith(_PASSING):
-        return Unavailable(f"the database did not answer: {detail}")
-    return None
 
 
 @asynccontextmanager

@@ -3,26 +3,18 @@
 import sqlite3
 from collections.abc import AsyncIterator, Collection, Iterable, Sequence
 from contextlib import asynccontextmanager, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Final
 
 import asyncpg
-from sqlalchemy import URL
 
 from attemptlog.base.errors import BadInput, NotAllowed, Unavailable
+from attemptlog.tables.errors import DRIVER_ERRORS, translate
+from attemptlog_projections.postgres import connect
+from attemptlog_projections.postgres_url import PostgresUrl
 
 _CONNECT_SECONDS: Final = 15
-# libpq's own options, which asyncpg would send to the server as settings.
-_CLIENT_OPTIONS: Final = (
-    "channel_binding",
-    "connect_timeout",
-    "gssencmode",
-    "keepalives",
-    "keepalives_count",
-    "keepalives_idle",
-    "keepalives_interval",
-    "tcp_user_timeout",
-)
 _COLUMNS: Final = (
     "SELECT attname FROM pg_attribute WHERE attrelid = to_regclass($1) AND attnum > 0 AND NOT attisdropped"
 )
@@ -35,6 +27,7 @@ def _select(table: str, columns: Iterable[str]) -> str:
 
 class _Postgres:
     stores_utc = True
+    omits_empty_tables = False
 
     def __init__(self, name: str, connection: Any) -> None:
         self.name = name
@@ -52,6 +45,7 @@ class _Postgres:
 
 class _Sqlite:
     stores_utc = True
+    omits_empty_tables = False
 
     def __init__(self, name: str, connection: sqlite3.Connection) -> None:
         self.name = name
@@ -85,27 +79,22 @@ async def open_sqlite(path: Path) -> AsyncIterator[_Sqlite]:
 
 
 @asynccontextmanager
-async def open_postgres(url: URL) -> AsyncIterator[_Postgres]:
-    name = URL.create("postgresql", host=url.host, port=url.port, database=url.database).render_as_string()
-    dsn = url.set(drivername="postgresql").difference_update_query(_CLIENT_OPTIONS).render_as_string(False)
+async def open_postgres(url: PostgresUrl) -> AsyncIterator[_Postgres]:
+    numbers = url.numbers | {"connect_timeout": max(url.numbers["connect_timeout"], _CONNECT_SECONDS)}
     try:
-        connection = await asyncpg.connect(dsn, timeout=_CONNECT_SECONDS, statement_cache_size=0)
-    except (ValueError, OverflowError):
-        raise BadInput(f"the URL of {name} has a port or an option that is not valid") from None
-    except (asyncpg.PostgresError, asyncpg.InterfaceError, OSError) as error:
-        raise _explain(name, error) from None
+        connection = await connect(replace(url, numbers=numbers))
+    except DRIVER_ERRORS as error:
+        raise _explain(url.name, error) from None
     try:
         await connection.execute("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
-        yield _Postgres(name, connection)
+        yield _Postgres(url.name, connection)
     except (asyncpg.PostgresError, asyncpg.InterfaceError, ConnectionError) as error:
-        raise _explain(name, error) from None
+        raise _explain(url.name, error) from None
     finally:
         connection.terminate()
 
 
 def _explain(name: str, error: Exception) -> Exception:
-    code = getattr(error, "sqlstate", None) or ""
-    message = f"cannot read {name}: {str(error) or type(error).__name__}"
-    if code.startswith("28") or code == "42501":
-        return NotAllowed(message)
-    return BadInput(message) if code.startswith(("22", "3D", "42")) else Unavailable(message)
+    meaning = translate(error)
+    kind = Unavailable if isinstance(meaning, Unavailable) else NotAllowed if type(meaning) is NotAllowed else BadInput
+    return kind(f"cannot read {name}: {str(error) or type(error).__name__}")

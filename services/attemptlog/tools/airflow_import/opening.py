@@ -11,6 +11,7 @@ from attemptlog.base.errors import BadInput
 from attemptlog.tools.airflow_import.csv_source import CsvSource
 from attemptlog.tools.airflow_import.database_source import open_postgres, open_sqlite
 from attemptlog.tools.airflow_import.source import Source
+from attemptlog_projections.postgres_url import PostgresUrl, is_postgres
 
 _EXPECTED = "a postgresql:// or sqlite:/// URL, or a folder of CSV exports"
 
@@ -30,6 +31,11 @@ def open_source(text: str) -> AbstractAsyncContextManager[Source]:
 
 
 def _open_url(text: str) -> AbstractAsyncContextManager[Source]:
+    if is_postgres(text):
+        try:
+            return open_postgres(PostgresUrl.parse(text))
+        except ValueError as error:
+            raise BadInput(f"SOURCE: {error}") from None
     try:
         url = make_url(text)
     except (ArgumentError, ValueError):
@@ -37,8 +43,4 @@ def _open_url(text: str) -> AbstractAsyncContextManager[Source]:
     backend = url.get_backend_name()
     if backend == "sqlite":
         return open_sqlite(Path(url.database or ""))
-    if backend not in ("postgresql", "postgres"):
-        raise BadInput(f"{backend} databases are not read directly; expected {_EXPECTED}")
-    if url.password is not None and "@" in text.partition("@")[2]:
-        raise BadInput("SOURCE holds more than one @; within a password or an option, write it as %40")
-    return open_postgres(url)
+    raise BadInput(f"{backend} databases are not read directly; expected {_EXPECTED}")

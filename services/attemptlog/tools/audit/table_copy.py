@@ -15,6 +15,7 @@ from attemptlog.tools.audit.report import FINDINGS_PER_CHECK, Finding
 from attemptlog.tools.scratch import open_scratch
 from attemptlog_events.chain import Checkpoint, digest
 from attemptlog_events.task import Task
+from attemptlog_projections.blockers import allow_idling
 from attemptlog_projections.projection import read_checkpoints
 from attemptlog_projections.rows import Row
 from attemptlog_projections.tables import TABLES
@@ -82,6 +83,7 @@ async def begin_snapshot(connection: AsyncConnection) -> dict[int, Checkpoint]:
     """Returns the projector's checkpoints in that snapshot."""
     if connection.dialect.name == "postgresql":
         await connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
+        await allow_idling(connection)
         # The snapshot is taken after the locks, so a rebuild's swap falls wholly before it or after it.
         names = ", ".join(table.name for table in (TABLES.checkpoints, *COMPARED))
         await connection.exec_driver_sql(f"LOCK TABLE {names} IN ACCESS SHARE MODE")

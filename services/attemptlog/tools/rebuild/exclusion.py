@@ -4,18 +4,21 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from filelock import FileLock, Timeout
-from sqlalchemy import text
+from sqlalchemy import Connection, event, text
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
+from sqlalchemy.util import await_
 
 from attemptlog.base.errors import AttemptlogError
+from attemptlog_projections.blockers import allow_idling
 
-_TRY_LOCK = text("SELECT pg_try_advisory_lock(hashtext('attemptlog rebuild'), hashtext(current_schema()))")
+# A transaction's lock, because behind a pooler no session is ours for longer than that.
+_TRY_LOCK = text("SELECT pg_try_advisory_xact_lock(hashtext('attemptlog rebuild'), hashtext(current_schema()))")
 _TAKEN = "another rebuild of these tables is running"
 
 
 @asynccontextmanager
 async def sole_rebuilder(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
-    """All work must go through this connection: if it breaks, the lock is gone too."""
+    """All work must go through this connection: it fails once the lock is gone."""
     async with engine.connect() as connection:
         if connection.dialect.name != "postgresql":
             try:
@@ -24,11 +27,13 @@ async def sole_rebuilder(engine: AsyncEngine) -> AsyncIterator[AsyncConnection]:
             except Timeout:
                 raise AttemptlogError(_TAKEN) from None
             return
-        async with connection.begin():
-            if not await connection.scalar(_TRY_LOCK):
+        async with engine.connect() as holder:
+            await allow_idling(holder)
+            if not await holder.scalar(_TRY_LOCK):
                 raise AttemptlogError(_TAKEN)
-        try:
+
+            @event.listens_for(connection.sync_connection, "begin")
+            def still_held(_: Connection) -> None:
+                await_(holder.exec_driver_sql("SELECT 1"))
+
             yield connection
-        finally:
-            # Back in the pool, the session would keep its lock.
-            await connection.invalidate()

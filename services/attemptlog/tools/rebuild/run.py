@@ -1,24 +1,25 @@
 """A whole rebuild."""
 
-import asyncio
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from sqlalchemy import func, select
-from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from attemptlog.base.errors import AttemptlogError, MissingRecords
+from attemptlog.base.errors import AttemptlogError, MissingRecords, Unavailable
+from attemptlog.base.retry import retrying
 from attemptlog.base.settings import Settings
 from attemptlog.log import open_log
 from attemptlog.log.decisions import verify_checkpoint
 from attemptlog.log.interface import Log
 from attemptlog.tables.database import create_tables, database_errors, open_database, verify_tables
+from attemptlog.tables.errors import LockNotGiven
 from attemptlog.tools.progress import Stage, silently
 from attemptlog.tools.rebuild.exclusion import sole_rebuilder
 from attemptlog.tools.rebuild.filling import Filler
 from attemptlog_events.chain import ChainBroken
+from attemptlog_projections.blockers import end_frozen_projectors
 from attemptlog_projections.changes import TablesDiverged
 from attemptlog_projections.migrate import stored_revision
 from attemptlog_projections.projection import read_checkpoints
@@ -27,9 +28,6 @@ from attemptlog_projections.tables import TABLES
 
 # The projectors wait while the last records are projected, so the swap begins once a round is this short.
 _NEARLY_LEVEL = 1000
-_SWAP_RETRY_SECONDS = 2
-# SQLSTATE: statement timeout, deadlock.
-_LOCK_NOT_GIVEN = ("57014", "40P01")
 
 
 @dataclass(frozen=True)
@@ -113,21 +111,25 @@ class _Rebuild:
 
     async def _swap(self) -> None:
         said = False
-        while True:
-            behind = math.inf
-            while _NEARLY_LEVEL < (projected := await self._filler.catch_up()) < behind:
-                behind = projected
-            try:
-                async with self._connection.begin():
-                    await self._staging.hold_projectors()
-                    # Level with the log, the new tables are not behind the old ones: no reader sees time go back.
-                    await self._filler.catch_up()
-                    await self._staging.swap()
-                return
-            except DBAPIError as error:
-                if getattr(error.orig, "sqlstate", None) not in _LOCK_NOT_GIVEN:
-                    raise
+
+        def keep_waiting(error: Unavailable) -> None:
+            nonlocal said
+            if not isinstance(error, LockNotGiven):
+                raise error
             if not said:
                 self._say("the new tables are ready; waiting for a long transaction on the old ones to end")
                 said = True
-            await asyncio.sleep(_SWAP_RETRY_SECONDS)
+
+        await retrying(self._try_swap, on_outage=keep_waiting)
+
+    async def _try_swap(self) -> None:
+        behind = math.inf
+        while _NEARLY_LEVEL < (projected := await self._filler.catch_up()) < behind:
+            behind = projected
+        with database_errors():
+            async with self._connection.begin():
+                await end_frozen_projectors(self._connection)
+                await self._staging.hold_projectors()
+                # Level with the log, the new tables are not behind the old ones: no reader sees time go back.
+                await self._filler.catch_up()
+                await self._staging.swap()
