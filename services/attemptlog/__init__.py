@@ -47,6 +47,8 @@ _OWN_MODULES = {
 
 def __getattr__(name: str) -> Any:
     """Imports on first use, so that a process which needs one small module does not load them all."""
+    if name == "__version__":
+        return import_module("attemptlog.base.version").installed_version()
     if name not in __all__:
         raise AttributeError(f"module 'attemptlog' has no attribute {name!r}")
     module = f"attemptlog.{_OWN_MODULES[name]}" if name in _OWN_MODULES else "attemptlog_events"

@@ -1,7 +1,8 @@
 """The Python client, over either way in: the log or the API."""
 
 from collections.abc import AsyncGenerator, Iterable, Mapping
-from contextlib import AsyncExitStack, aclosing
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Self
 
 from pydantic import SecretStr
@@ -22,7 +23,7 @@ class Client(Reading):
     """Use it as `async with Client() as client`. Without arguments it reads the same settings as the command line.
 
     Commands go through the API if `url` or `token` is given without `bootstrap_servers`, or if the settings name an
-    API and no log. Otherwise they go straight to the log. Reading always goes through the API.
+    API and no log that can be opened. Otherwise they go straight to the log. Reading always goes through the API.
 
     A malformed command raises InvalidCommand, and nothing of that call is sent. A rejection is a decision, not an
     error. Unavailable means that the outcome is unknown: send the command again with the same `command_id`.
@@ -48,8 +49,7 @@ class Client(Reading):
         self._resources = AsyncExitStack()
         self._api: ApiClient | None = None
         self._log: LogClient | None = None
-        has_log = self._settings.kafka_bootstrap_servers or self._settings.embedded_log.exists()
-        self.sends_through_api = bootstrap_servers is None and bool(given or (self._settings.url and not has_log))
+        self.sends_through_api = bootstrap_servers is None and (bool(given) or _only_api_is_usable(self._settings))
 
     @classmethod
     def through_api(cls, settings: Settings, *, patience: float = 15.0) -> Self:
@@ -62,9 +62,7 @@ class Client(Reading):
         if self.sends_through_api:
             await self.api.__aenter__()
         else:
-            from attemptlog.client.direct import LogClient
-
-            self._log = await self._resources.enter_async_context(LogClient.open(self._settings, self._timeout))
+            self._log = await self._resources.enter_async_context(_open_log(self._settings, self._timeout))
         return self
 
     async def __aexit__(self, *exc_info: object) -> None:
@@ -115,3 +113,23 @@ class Client(Reading):
         if self._log is None:
             raise RuntimeError("the client is not open; use `async with Client() as client`")
         return self._log
+
+
+def _only_api_is_usable(settings: Settings) -> bool:
+    names_log = settings.kafka_bootstrap_servers or settings.embedded_log.exists()
+    return bool(settings.url) and not (names_log and _has_kafka_extra())
+
+
+def _has_kafka_extra() -> bool:
+    return all(map(find_spec, ("aiokafka", "filelock")))
+
+
+def _open_log(settings: Settings, timeout: float) -> "AbstractAsyncContextManager[LogClient]":
+    if not _has_kafka_extra():
+        raise BadInput(
+            "give the client `url` and `token`, or set ATTEMPTLOG_URL and ATTEMPTLOG_TOKEN; "
+            "to publish straight to Kafka, install attemptlog-client[kafka]"
+        )
+    from attemptlog.client.direct import LogClient
+
+    return LogClient.open(settings, timeout)
