@@ -8,7 +8,6 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog_events.state import TaskState
 from attemptlog_events.vocabulary import SUSPENDED
-from attemptlog_projections.bulk import write_rows
 from attemptlog_projections.columns import UtcTime
 from attemptlog_projections.rows import state_of
 from attemptlog_projections.tables import EXECUTORS, TABLES
@@ -72,10 +71,6 @@ async def gone_executors(connection: AsyncConnection, names: set[str], now: date
     """Those of these executors that have stopped announcing themselves, each with the timeout that it chose."""
     rows = await connection.execute(_GONE.where(EXECUTORS.c.name.in_(names)), {"now": now})
     return {row.name: row.timeout for row in rows}
-
-
-async def announce_executor(connection: AsyncConnection, name: str, timeout: float, now: datetime) -> None:
-    await write_rows(connection, EXECUTORS, [(name, now + timedelta(seconds=timeout), timeout)], "replace")
 
 
 async def forget_old_executors(connection: AsyncConnection, now: datetime) -> None:

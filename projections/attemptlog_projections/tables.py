@@ -254,5 +254,7 @@ EXECUTORS = Table(
     Column("name", KEY_TEXT, nullable=False),
     Column("expires_at", UtcTime, nullable=False),
     Column("timeout", Double, nullable=False),
+    # As JSON: its queues, slots and patterns.
+    Column("capacity", Text),
     PrimaryKeyConstraint("name", name="executor_presence_pkey"),
 )

@@ -1,4 +1,4 @@
-"""Reading XComs. Only what a task's live attempt stored counts; an archived attempt's values stay as history."""
+"""Reading XComs and results. Of XComs only the live attempt's count; an archived attempt's stay as history."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,7 +7,7 @@ from sqlalchemy import Select, and_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog_events.task import Task
-from attemptlog_projections.rows import key_hash
+from attemptlog_projections.rows import key_hash, task_columns
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
 
 _LIVE, _VALUES = TABLES.live, TABLES.values
@@ -30,6 +30,14 @@ async def xcoms(connection: AsyncConnection, task: Task, key: str, indexes: Sequ
     rows: Any = await connection.execute(query.where(_VALUES.c.map_index.between(min(indexes), max(indexes))))
     found: dict[int, str] = dict(rows.all())
     return [found[index] for index in indexes if index in found]
+
+
+async def result_of(connection: AsyncConnection, task: Task, try_number: int) -> str | None:
+    """As JSON."""
+    wanted = dict(zip(TASK_COLUMNS, task_columns(task), strict=True), try_number=try_number)
+    query = select(_VALUES.c.value).filter_by(**wanted, kind="result", key_hash=key_hash("result"))
+    found: str | None = await connection.scalar(query)
+    return found
 
 
 def _with_key(task: Task, key: str) -> Select[Any]:

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 
 import pytest
 
-from attemptlog.client.http import ApiClient
-from attemptlog.client.runs import Allowed
+from attemptlog import Client
+from attemptlog.client.admission import Allowed
 from attemptlog.worker.claims import Executor
 from attemptlog.worker.host import Host
 from attemptlog.worker.service import Worker
@@ -47,14 +47,16 @@ def script(tmp_path):
 def start_worker(tmp_path, own_jobs):
     """Runs a worker in a thread, which spares the start of an interpreter. Its tasks are real processes."""
 
-    def start(stack, url=None, concurrency=4, grace=0.5):
+    def start(stack, url=None, concurrency=4, grace=0.5, queues=("default",), secrets=None, **allowed):
         started = []
 
         async def work():
-            async with ApiClient(url or stack.url, stack.token) as api:
-                host = Host(Executor(api), api, print, grace, heartbeat_interval=0.1)
+            settings = stack.settings.model_copy(update={"url": url or stack.url})
+            async with Client.through_api(settings, patience=0) as client:
+                host = Host(Executor(client), client.api, print, grace, heartbeat_interval=0.1, secrets=secrets or {})
                 started.append((asyncio.get_running_loop(), host))
-                await Worker(host, Allowed([own_jobs, f"{tmp_path}/*"]), concurrency).run()
+                admission = Allowed([own_jobs, f"{tmp_path}/*"], secrets=list(host.secrets), **allowed)
+                await Worker(host, admission, concurrency, queues).run()
 
         def stop():
             loop, host = started[0]
@@ -66,6 +68,7 @@ def start_worker(tmp_path, own_jobs):
         thread.start()
         eventually(lambda: started)
         workers.callback(stop)
+        return started[0][1]
 
     with ExitStack() as workers:
         yield start

@@ -7,14 +7,15 @@ import uuid
 import psutil
 import pytest
 
+from attemptlog.worker.ending import Ending
 from attemptlog.worker.guardian import now
 from attemptlog.worker.lease import Lease, heartbeat_interval
-from attemptlog.worker.process_tree import Ending, process_tree
+from attemptlog.worker.process_tree import process_tree
 
 
-def forked(argv, grace=0.3):
+def forked(argv, grace=0.3, linger=0.1):
     identity = {"ATTEMPT_ID": str(uuid.uuid4()), "DISPATCH": "1", "TRY_NUMBER": "1"}
-    return process_tree(argv, {f"ATTEMPTLOG_{name}": value for name, value in identity.items()}, grace)
+    return process_tree(argv, {f"ATTEMPTLOG_{name}": value for name, value in identity.items()}, grace, linger=linger)
 
 
 async def run_to_end(argv):
@@ -39,7 +40,7 @@ async def test_a_stop_reaches_a_daemon_and_kills_what_outlasts_the_grace(witness
 async def test_leftovers_are_stopped_and_the_outcome_is_the_first_process_s(tmp_path):
     leftover = f"setsid sh -c 'trap \"\" TERM; echo $$ > {tmp_path}/pid; exec sleep 60' &"
     ending, _ = await run_to_end(["sh", "-c", f"{leftover} until test -s {tmp_path}/pid; do sleep 0.01; done; exit 3"])
-    assert ending == Ending(3, None, None)
+    assert ending == Ending(3, None, None, leftovers=1)
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
 
 

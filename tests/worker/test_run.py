@@ -61,7 +61,7 @@ def test_a_report_that_repeats_a_mark_ends_the_hold_too(embedded_stack, task, sc
     embedded_stack.send(command("mark", task, state="success"))
     (tmp_path / "go").touch()
     assert running.wait(60) == 0
-    assert embedded_stack.wait_for(task, "success", held=False)["stop_evidence"] == "executor_event"
+    assert embedded_stack.wait_for(task, "success", held=False)["stop_evidence"] == "worker_report"
 
 
 def test_it_leaves_a_submitted_task_alone(embedded_stack, task):

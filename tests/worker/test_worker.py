@@ -9,7 +9,8 @@ import pytest
 
 from attemptlog.base.errors import BadInput
 from attemptlog.base.tokens import Tokens
-from attemptlog.client.runs import Allowed, read_run
+from attemptlog.client.admission import Allowed
+from attemptlog.client.runs import read_run
 from attemptlog.worker import airflow_task
 from tests.support.commands import command
 from tests.worker.support import decisions, eventually, submit, whole_log
@@ -53,7 +54,14 @@ def test_what_patterns_admit(patterns, run, admitted):
         {"argv": []},
         {"argv": "ls"},
         {"argv": ["a\0"]},
-        {"argv": ["a"], "cwd": "/"},
+        {"argv": ["a"], "user": "root"},
+        {"argv": ["a"], "cwd": "jobs"},
+        {"argv": ["a"], "cwd": "/jobs/../etc"},
+        {"argv": ["a"], "env": {"A=B": "c"}},
+        {"argv": ["a"], "env": {"A\n": "c"}},
+        {"argv": ["a"], "env": {"A": 1}},
+        {"argv": ["a"], "env": {"attemptlog_fencing_token": "9"}},
+        {"argv": ["a"], "final_exit_codes": [0]},
         {"argv": ["a"]} | airflow("p", "d"),
     ],
 )
@@ -74,7 +82,11 @@ def test_a_submitted_task_gets_its_identity_and_nothing_else_of_ours(stack, task
     assert stack.cli("submit", task.key.removesuffix("/3"), "--map-index", "3", "--", job).returncode == 0
     row = stack.wait_for(task, "success")
     names = ("attempt_id", "dag_id", "run_id", "task_id", "map_index", "try_number", "dispatch")
-    assert set(whole_log(stack, task, 1).splitlines()) == {f"ATTEMPTLOG_{name.upper()}={row[name]}" for name in names}
+    variables = dict(line.split("=", 1) for line in whole_log(stack, task, 1).splitlines())
+    assert variables.pop("ATTEMPTLOG_RESULT_FILE").endswith("/result.json")
+    assert variables == {f"ATTEMPTLOG_{name.upper()}": str(row[name]) for name in (*names, "fencing_token")}
+    its_own = [it for it in decisions(stack, task) if it["type"] not in ("register", "schedule")]
+    assert {(it["type"], it["actor"]) for it in its_own} >= {(it, "worker") for it in ("queue", "start", "finish")}
 
 
 def test_tasks_that_are_not_admitted_are_neither_run_nor_in_the_way(stack, task, script, start_worker, tmp_path):
@@ -119,7 +131,7 @@ def test_a_program_that_is_missing_fails_its_task_by_name(embedded_stack, task, 
 
 
 def test_a_stopped_worker_stops_its_tasks_and_leaves_them_their_retries(embedded_stack, task, witness, own_jobs, spawn):
-    worker = spawn(embedded_stack, "worker", "--allow", own_jobs, "--grace", "600")
+    worker = spawn(embedded_stack, "worker", "--allow", own_jobs, "--grace", "600", "--drain", "0")
     submit(embedded_stack, task, witness.argv(), retries=1)
     witness.wait_for_tree()
     worker.send_signal(signal.SIGTERM)
@@ -152,5 +164,8 @@ def test_an_sdk_that_outlasts_its_attempt_is_stopped_before_the_executor_event(
     assert "did not get to start" in stack.wait_for(task, "failed", try_number=2)["error"]
     assert not psutil.pid_exists(hanging)
     assert stack.tries(task)[0]["stop_evidence"] == "executor_event"
-    assert whole_log(stack, task, 1) == f"{tmp_path}/dag.py {stack.url}/execution/\n"
+    assert whole_log(stack, task, 1).splitlines() == [
+        f"{tmp_path}/dag.py {stack.url}/execution/",
+        "[attemptlog: the worker stopped the Task SDK]",
+    ]
     assert [it["type"] for it in decisions(stack, task) if it["archived"]] == ["executor-event"]

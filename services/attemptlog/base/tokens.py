@@ -41,6 +41,8 @@ class AttemptGrant:
     scope: str
     issued: float
     expires: float
+    # Whose token it was minted with.
+    actor: str | None = None
 
 
 class Tokens:
@@ -70,9 +72,12 @@ class Tokens:
         dispatch: int | None,
         lifetime: float = ATTEMPT_LIFETIME,
         scope: Literal["execution", "workload"] = "execution",
+        *,
+        actor: str | None = None,
     ) -> str:
         claims = {"sub": str(attempt_id), "scope": scope, "aud": ATTEMPT_AUDIENCE, "dispatch": dispatch}
         claims["task"] = None if task is None else task.key
+        claims["actor"] = actor
         return self._sign({name: value for name, value in claims.items() if value is not None}, lifetime)
 
     def verify(self, token: str) -> Principal | AttemptGrant:
@@ -120,6 +125,7 @@ def _holder(claims: dict[str, Any]) -> Principal | AttemptGrant:
         scope=claims.get("scope", "execution"),
         issued=float(claims["iat"]),
         expires=float(claims["exp"]),
+        actor=claims.get("actor"),
     )
 
 

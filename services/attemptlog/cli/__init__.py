@@ -13,9 +13,12 @@ for _module in (
     "import_airflow",
     "logs",
     "operate",
+    "outcomes",
     "read",
     "rebuild",
     "run",
     "serve",
+    "submit",
+    "workers",
 ):
     import_module(f"{__name__}.{_module}")

@@ -23,9 +23,11 @@ from attemptlog.cli.output import (
     task_in,
     to_the_second,
 )
+from attemptlog.client.runs import spelled_out
 from attemptlog_events.events import TaskImported, TaskRegistered
 from attemptlog_events.records import Decision
 from attemptlog_events.times import format_time, parse_time
+from attemptlog_events.vocabulary import FINISHED
 
 TASK_COLUMNS: Columns = {
     "task": task_in,
@@ -45,6 +47,7 @@ TRY_COLUMNS: Columns = {
     "ended": lambda it: to_the_second(it["end_date"]),
     "archived by": lambda it: it["archive_reason"],
     "stop evidence": lambda it: it["stop_evidence"],
+    "ran": lambda it: it.get("run") and spelled_out(it["run"]),
 }
 _STATUS_COLUMNS: Columns = {
     "partition": lambda it: it["partition"],
@@ -121,7 +124,8 @@ async def show(
         found = await client.describe(named, as_of=time)
     live, tries = found.task.to_dict(), [it.to_dict() for it in found.tries]
     if output is not Format.table:
-        print_json(live | {"deferral": found.deferral, "tries": tries}, indent=output is Format.json)
+        more = {"deferral": found.deferral, "waiting_for": found.waiting_for, "tries": tries}
+        print_json(live | more, indent=output is Format.json)
         return
     title = f"{named} as of {time}" if time else named
     due = f", due {to_the_second(live['due_at'])}" if live["due_at"] else ""
@@ -130,6 +134,8 @@ async def show(
         print_items(tries, TRY_COLUMNS, output)
     else:
         print("Try 0: no attempt is allocated yet.")
+    if found.waiting_for and live["state"] not in FINISHED:
+        print(f"\nNow: {printable(found.waiting_for)}")
 
 
 @command()

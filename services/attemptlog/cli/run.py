@@ -1,4 +1,4 @@
-"""The commands that run tasks as processes: run, submit and worker."""
+"""The commands that run tasks as processes: run and worker."""
 
 import asyncio
 import math
@@ -7,99 +7,74 @@ import shutil
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from attemptlog.base.errors import AttemptlogError, BadInput
 from attemptlog.base.settings import Settings
-from attemptlog.cli import options
+from attemptlog.cli import options, run_options
 from attemptlog.cli.app import command
-from attemptlog.cli.output import Format, Output, note, print_decisions, printable
-from attemptlog_events.vocabulary import FINISHED
+from attemptlog.cli.output import note, printable
+from attemptlog.cli.policy_flags import policy_from, with_policy_flags
+from attemptlog_events.policy import DEFAULT_QUEUE
 
 if TYPE_CHECKING:
     from attemptlog.worker.host import Host
 
-
-def _finite(seconds: float) -> float:
-    if not math.isfinite(seconds):
-        raise typer.BadParameter("it must be a number of seconds")
-    return seconds
-
-
-Retries = Annotated[int, typer.Option(min=0, help="How often to try again after a failure.")]
-RetryDelay = Annotated[float, typer.Option(min=0, callback=_finite, help="Seconds before a retry.")]
-HeartbeatTimeout = Annotated[
-    float, typer.Option(min=1, callback=_finite, help="Seconds of silence after which an attempt is presumed dead.")
+TokenFile = Annotated[
+    Path | None,
+    typer.Option(
+        envvar="ATTEMPTLOG_TOKEN_FILE",
+        help="A file with the token, which is read again whenever the token is refused.",
+        rich_help_panel="Settings",
+    ),
 ]
-Fence = Annotated[bool, typer.Option(help="Stop the task before that timeout if the service cannot be reached.")]
-Grace = Annotated[float, typer.Option(min=0, callback=_finite, help="Seconds between SIGTERM and SIGKILL.")]
-HeartbeatInterval = Annotated[
-    float, typer.Option(min=0.02, callback=_finite, help="Seconds between heartbeats. A clear is noticed by the next.")
-]
-_ARGV = typer.Argument(metavar="-- ARGV", help="The command and its arguments.", show_default=False)
+
+
+def _repeatable(flag: str, metavar: str, meaning: str) -> Any:
+    return typer.Option(flag, metavar=metavar, help=f"{meaning} May be repeated.")
 
 
 @command("run")
+@with_policy_flags
 async def run_task(
     settings: Settings,
     task: options.TaskPath,
-    argv: Annotated[list[str], _ARGV],
+    argv: Annotated[list[str], run_options.ARGV],
     map_index: options.MapIndex = None,
-    retries: Retries = 0,
-    retry_delay: RetryDelay = 300,
-    heartbeat_timeout: HeartbeatTimeout = 300,
-    fence: Fence = True,
-    grace: Grace = 10,
-    heartbeat_interval: HeartbeatInterval = 5,
+    exit_status: Annotated[bool, typer.Option("--exit-status", help="Exit with the last try's own status.")] = False,
+    fence: run_options.Fence = True,
+    cwd: run_options.Cwd = None,
+    env: run_options.Env = None,
+    final_exit_codes: run_options.FinalExitCodes = None,
+    secrets: run_options.Secrets = None,
+    grace: run_options.Grace = 10,
+    heartbeat_interval: run_options.HeartbeatInterval = 5,
+    token_file: TokenFile = None,
+    **flags: Any,
 ) -> None:
     """Register a task, and supervise its attempts here until it finishes."""
-    from attemptlog.client.runs import Run
+    from attemptlog.client.runs import parse_run
     from attemptlog.worker.foreground import Foreground
 
-    named = options.parse_task(task, map_index)
-    if shutil.which(argv[0]) is None:
+    named, policy = options.parse_task(task, map_index), policy_from(flags)
+    folder = None if cwd is None else _folder_here(cwd)
+    if shutil.which(Path(folder, argv[0]) if folder and "/" in argv[0] else argv[0]) is None:
         raise BadInput(f"cannot run {argv[0]!r}: no such program, or it is not executable")
-    policy = {"retries": retries, "retry_delay": retry_delay, "heartbeat_timeout": heartbeat_timeout}
-    async with _open_host(settings, grace, heartbeat_interval) as host:
+    run = parse_run({"argv": argv} | run_options.run_settings(fence, folder, env, final_exit_codes))
+    if replaced := run.env.keys() & set(secrets or ()):
+        raise BadInput(f"--env: {min(replaced)} is also a --secret, whose value comes from the environment")
+    async with _open_host(settings, token_file, grace, heartbeat_interval, secrets, patience=15) as host:
         host.echo = _echo
-        foreground = Foreground(host, named, policy, Run(tuple(argv), fence=fence))
+        foreground = Foreground(host, named, policy, run)
         row = await host.shutdown.on_signals(foreground.run(), grace)
     if row is None:
         raise AttemptlogError(f"interrupted; `attemptlog show` has the state of {named}")
-    unrun = "" if foreground.attempts_run else "; nothing was run here, and `attemptlog clear` lets it run again"
-    _say(f"{named}: {row['state']} at try {row['try_number']}{unrun}")
-    raise typer.Exit(0 if row["state"] in ("success", "skipped") else 1)
-
-
-@command()
-async def submit(
-    settings: Settings,
-    task: options.TaskPath,
-    argv: Annotated[list[str] | None, _ARGV] = None,
-    map_index: options.MapIndex = None,
-    dag_file: Annotated[str | None, typer.Option(help="Instead of ARGV: an Airflow Dag file on the worker.")] = None,
-    python: Annotated[str | None, typer.Option(help="With --dag-file: the Python that has the Task SDK.")] = None,
-    retries: Retries = 0,
-    retry_delay: RetryDelay = 300,
-    heartbeat_timeout: HeartbeatTimeout = 300,
-    fence: Fence = True,
-    output: Output = Format.table,
-) -> None:
-    """Register a task for a worker to execute. The stream keeps the command for good, so put no secret in it."""
-    from attemptlog.client.http import ApiClient
-
-    named = options.parse_task(task, map_index)
-    run = _run_of(argv, dag_file, python) | ({} if fence else {"fence": False})
-    policy = {"retries": retries, "retry_delay": retry_delay, "heartbeat_timeout": heartbeat_timeout, "run": run}
-    async with ApiClient.from_settings(settings) as api:
-        decision = await api.send({"type": "register", "task": asdict(named), **policy})
-    print_decisions([decision], output)
-    if decision.live is not None and decision.live.state in FINISHED:
-        _say(f"{named} has already finished; `attemptlog clear` lets it run again")
-    raise typer.Exit(0 if decision.accepted else 1)
+    unrun = "" if foreground.exit_statuses else "; nothing was run here, and `attemptlog clear` lets it run again"
+    _say(f"{named}: {row.state} at try {row.try_number}{unrun}")
+    raise typer.Exit(foreground.exit_status(row) if exit_status else min(1, foreground.exit_status(row)))
 
 
 @command()
@@ -107,44 +82,73 @@ async def worker(
     settings: Settings,
     allow: Annotated[
         list[str],
-        typer.Option(
-            metavar="PATTERN",
-            help="What may be executed: a program, as '/jobs/*', or a command, as 'python /jobs/*'. May be repeated.",
+        _repeatable(
+            "--allow", "PATTERN", "What may be executed: a program, as '/jobs/*', or a command, as 'python /jobs/*'."
         ),
     ],
+    allow_cwd: Annotated[list[str] | None, _repeatable("--allow-cwd", "GLOB", "Folders that a task may name.")] = None,
+    allow_env: Annotated[list[str] | None, _repeatable("--allow-env", "GLOB", "Variables that a task may set.")] = None,
+    secrets: run_options.Secrets = None,
+    queues: Annotated[list[str] | None, _repeatable("--queue", "NAME", "Claim from this queue, not `default`.")] = None,
     concurrency: Annotated[int, typer.Option(min=1, help="How many attempts to run at once.")] = 4,
-    grace: Grace = 10,
-    heartbeat_interval: HeartbeatInterval = 5,
+    drain: Annotated[
+        str, typer.Option(metavar="SECONDS", help="How long tasks may go on after a SIGTERM, or `unlimited`.")
+    ] = "15",
+    grace: run_options.Grace = 10,
+    heartbeat_interval: run_options.HeartbeatInterval = 5,
+    token_file: TokenFile = None,
 ) -> None:
     """Claim submitted tasks and execute them, until stopped."""
-    from attemptlog.client.runs import Allowed
+    from attemptlog.client.admission import Allowed
     from attemptlog.worker.service import Worker
 
-    allowed = Allowed(allow)
-    async with _open_host(settings, grace, heartbeat_interval) as host:
-        await host.shutdown.on_signals(Worker(host, allowed, concurrency).run(), grace)
+    allowed, drain_seconds = Allowed(allow, allow_cwd or (), allow_env or (), secrets or ()), _drain_seconds(drain)
+    async with _open_host(settings, token_file, grace, heartbeat_interval, secrets, patience=0) as host:
+        host.shutdown.drain = drain_seconds
+        await host.shutdown.on_signals(Worker(host, allowed, concurrency, queues or [DEFAULT_QUEUE]).run(), grace)
 
 
-def _run_of(argv: list[str] | None, dag_file: str | None, python: str | None) -> dict[str, Any]:
-    if argv and argv[0] and dag_file is None and python is None:
-        return {"argv": argv}
-    if dag_file and python and not argv:
-        from attemptlog.client.runs import names_python
+def _drain_seconds(text: str) -> float:
+    with suppress(ValueError):
+        if (seconds := math.inf if text == "unlimited" else float(text)) >= 0:
+            return seconds
+    raise BadInput(f"--drain: expected a number of seconds or `unlimited`, not {text!r}")
 
-        if not names_python(python):
-            raise BadInput("--python: workers admit only a program whose file name begins with python or pypy")
-        return {"airflow": {"python": python, "dag_file": dag_file}}
-    raise BadInput("give either a command after --, or both --dag-file and --python")
+
+def _folder_here(cwd: str) -> str:
+    if not Path(cwd).is_dir():
+        raise BadInput(f"--cwd: there is no folder {cwd!r}")
+    return os.path.realpath(cwd)
 
 
 @asynccontextmanager
-async def _open_host(settings: Settings, grace: float, heartbeat_interval: float) -> AsyncIterator["Host"]:
+async def _open_host(
+    settings: Settings,
+    token_file: Path | None,
+    grace: float,
+    heartbeat_interval: float,
+    secrets: list[str] | None,
+    patience: float,
+) -> AsyncIterator["Host"]:
+    from pydantic import SecretStr
+
+    from attemptlog import Client
     from attemptlog.client.http import ApiClient
     from attemptlog.worker.claims import Executor
+    from attemptlog.worker.credentials import Rereading, token_in, token_source
     from attemptlog.worker.host import Host
 
-    async with ApiClient.from_settings(settings) as api, ApiClient.from_settings(settings) as log_api:
-        yield Host(Executor(api), log_api, _say, grace, heartbeat_interval)
+    if unset := [name for name in secrets or () if not os.environ.get(name)]:
+        raise BadInput(f"--secret takes the name of a variable that is set, not {unset[0].partition('=')[0]!r}")
+    if token_file is not None:
+        settings = settings.model_copy(update={"token": SecretStr(token_in(token_file))})
+    async with Client.through_api(settings, patience=patience) as client, ApiClient.from_settings(settings, 0) as logs:
+        if source := token_source(settings, token_file):
+            client.api.http.auth = Rereading(client.api.http.headers, source)
+            logs.http.auth = Rereading(logs.http.headers, source, as_outage=True)
+        executor = Executor(client, awaits_token=token_file is not None)
+        values = {name: os.environ[name] for name in secrets or ()}
+        yield Host(executor, logs, _say, grace, heartbeat_interval, secrets=values)
 
 
 def _say(message: str) -> None:

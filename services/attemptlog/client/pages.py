@@ -28,6 +28,13 @@ class AttemptPlace(View):
     try_number: int
 
 
+class TryResult(View):
+    try_number: int
+    # Tells a try that left `null` from one that left nothing.
+    has_result: bool
+    result: Any
+
+
 class LogPage(View):
     try_number: int
     text: str

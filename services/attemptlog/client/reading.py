@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from abc import ABC, abstractmethod
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Callable, Sequence
 from datetime import datetime
 from typing import Any, TypedDict, TypeVar, Unpack
 from uuid import UUID
@@ -11,11 +11,14 @@ from uuid import UUID
 import msgspec
 
 from attemptlog.base.errors import NotFound
+from attemptlog.base.retry import retrying
 from attemptlog.client.http import ApiClient, task_query
-from attemptlog.client.pages import AttemptPlace, LogPage, TaskPage, Tries
+from attemptlog.client.pages import AttemptPlace, LogPage, TaskPage, Tries, TryResult
 from attemptlog.client.views import TaskView, TryView, View
+from attemptlog.client.workers import Workers, WorkerView
 from attemptlog_events.records import Decision
 from attemptlog_events.task import Task
+from attemptlog_events.vocabulary import FINISHED
 
 V = TypeVar("V", bound=View)
 POLL_SECONDS = 0.5
@@ -106,6 +109,37 @@ class Reading(ABC):
     async def log_page(self, task: Task, try_number: int | None = None, offset: int = 0) -> LogPage:
         """Part of a try's output. The offset is in bytes, and a negative one counts from the end."""
         return await self._read(LogPage, "/v1/logs", **task_query(task), try_number=try_number, offset=offset)
+
+    async def wait(
+        self, task: Task, *, timeout: float | None = None, on_news: Callable[[str], object] | None = None
+    ) -> TaskView:
+        """The live row, once the task has finished and its process has gone. It outlasts outages.
+
+        `on_news` hears what the task is waiting for whenever that changes. A `timeout` raises TimeoutError.
+        """
+        async with asyncio.timeout(timeout):
+            found, said = await self.describe(task, fresh=True), None
+            while (row := found.task).held or row.state not in FINISHED:
+                # What a held task waits for names a deadline, which every heartbeat moves.
+                news = (row.attempt_id, row.state) if row.held else found.waiting_for
+                if on_news is not None and news != said:
+                    on_news(str(found.waiting_for))
+                said = news
+                await asyncio.sleep(POLL_SECONDS)
+                found = await retrying(lambda: self.describe(task, fresh=False))
+        return row
+
+    async def result(self, task: Task, try_number: int | None = None) -> Any:
+        """The JSON value that a try left, by default the latest try, or None."""
+        return (await self.try_result(task, try_number)).result
+
+    async def try_result(self, task: Task, try_number: int | None = None) -> TryResult:
+        """Also says which try it was, and whether that left a result at all."""
+        return await self._read(TryResult, "/v1/result", **task_query(task), try_number=try_number)
+
+    async def workers(self) -> list[WorkerView]:
+        """The executors that are alive."""
+        return (await self._read(Workers, "/v1/workers")).workers
 
     async def _read(self, view: type[V], path: str, **query: Any) -> V:
         given = {name: _as_text(value) for name, value in query.items() if value is not None}

@@ -69,6 +69,10 @@ class SyncClient:
     find_attempt = _blocking(Client.find_attempt)
     logs = _iterating(Client.logs)
     log_page = _blocking(Client.log_page)
+    wait = _blocking(Client.wait)
+    result = _blocking(Client.result)
+    try_result = _blocking(Client.try_result)
+    workers = _blocking(Client.workers)
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """For any route that has no method here, as `Client.api.request`."""

@@ -2,7 +2,8 @@
 
 PYTHON is an environment with a Task SDK and without attemptlog, so this file imports nothing of ours and keeps to
 Python 3.9. The attempt is named by ATTEMPTLOG_* variables, and the task's log goes to standard output.
-Exit status: 0 if the supervisor returned 0, 75 if this workload never got the start, otherwise 1.
+Exit status: 0 if the supervisor returned 0, 75 if this workload never got the start, 76 if it was fenced, 77 if a
+signal stopped it, otherwise 1.
 """
 
 from __future__ import annotations
@@ -13,6 +14,8 @@ import sys
 if __name__ == "__main__" and not (sys.flags.isolated or getattr(sys.flags, "safe_path", False)):
     del sys.path[0]
 
+import configparser
+import importlib.util
 import json
 import logging
 import os
@@ -26,7 +29,7 @@ import uuid
 from pathlib import Path
 from typing import Any
 
-NEVER_STARTED = 75
+NEVER_STARTED, FENCED, STOPPED = 75, 76, 77
 _BUNDLE = "attemptlog"
 _POLL_SECONDS = 0.1
 _UNSHOWN_FIELDS = frozenset({"timestamp", "level", "event", "error_detail", "logger", "chan", "filename", "lineno"})
@@ -38,7 +41,9 @@ class Workload:
         self.dag_file = dag_file
         self.folder = folder
         self.log = folder / "task.log"
-        self.started = False
+        self.dags = _dags_folder(dag_file)
+        lease = float(os.environ.pop("ATTEMPTLOG_LEASE_SECONDS", "inf"))
+        self.requests = _sibling("airflow_requests").Requests(lease, self._fence)
         # Taken out of the environment, which the task inherits.
         self._token = os.environ.pop("ATTEMPTLOG_ATTEMPT_TOKEN")
         self._server = os.environ["ATTEMPTLOG_EXECUTION_URL"]
@@ -47,17 +52,17 @@ class Workload:
         self._configure()
         # Old SDKs rely on this import to load their settings.
         import airflow  # noqa: F401
-        from airflow.sdk.api.client import TaskInstanceOperations
+        from airflow.sdk.api.client import Client
         from airflow.sdk.api.datamodels import _generated as models
         from airflow.sdk.execution_time import supervisor
 
         _quieten_supervisor()
-        self._notice_start(TaskInstanceOperations)
+        self.requests.take_over(Client)
         supervise = getattr(supervisor, "supervise_task", None) or supervisor.supervise
         code = supervise(
             ti=_task_instance(models.TaskInstance),
             bundle_info=models.BundleInfo(name=_BUNDLE, version=None),
-            dag_rel_path=self.dag_file.name,
+            dag_rel_path=str(self.dag_file.relative_to(self.dags)),
             token=self._token,
             server=self._server,
             log_path=self.log.name,
@@ -66,7 +71,8 @@ class Workload:
 
     def _configure(self) -> None:
         """Airflow reads its settings when it is imported."""
-        dags = str(self.dag_file.parent)
+        dags = str(self.dags)
+        sys.path += [dags, str(self.dag_file.parent)]
         classpath = "airflow.dag_processing.bundles.local.LocalDagBundle"
         bundles = [{"name": _BUNDLE, "classpath": classpath, "kwargs": {"path": dags}}]
         os.environ.setdefault("AIRFLOW_HOME", str(self.folder))
@@ -78,18 +84,32 @@ class Workload:
             AIRFLOW__CORE__EXECUTION_API_SERVER_URL=self._server,
             AIRFLOW__DAG_PROCESSOR__DAG_BUNDLE_CONFIG_LIST=json.dumps(bundles),
             AIRFLOW__LOGGING__BASE_LOG_FOLDER=str(self.folder),
+            # `Requests` sends them again, for as long as the lease lasts.
+            AIRFLOW__WORKERS__EXECUTION_API_RETRIES="1",
         )
 
-    def _notice_start(self, operations: Any) -> None:
-        """Neither what the supervisor returns nor what it raises tells whether the start was accepted."""
-        start = operations.start
+    def _fence(self) -> None:
+        """The worker stops what is left of the tree as soon as this process has gone."""
+        _write("[attemptlog: fenced: no heartbeat was acknowledged in time, so the task is being stopped]\n")
+        shutil.rmtree(self.folder, ignore_errors=True)
+        os._exit(FENCED)
 
-        def noticed(*arguments: object, **named: object) -> object:
-            context = start(*arguments, **named)
-            self.started = True
-            return context
 
-        operations.start = noticed
+def _dags_folder(dag_file: Path) -> Path:
+    """The worker's own Dag folder if the file lies in it, so that a Dag in a subfolder can import from its root."""
+    home = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")).expanduser()
+    settings = configparser.ConfigParser(interpolation=None, strict=False)
+    settings.read(os.environ.get("AIRFLOW_CONFIG", home / "airflow.cfg"), encoding="utf-8")
+    named = os.environ.get("AIRFLOW__CORE__DAGS_FOLDER") or settings.get("core", "dags_folder", fallback=None)
+    folder = Path(named or home / "dags").expanduser().absolute()
+    return next((it for it in (folder, folder.resolve()) if it in dag_file.parents), dag_file.parent)
+
+
+def _sibling(name: str) -> Any:
+    spec: Any = importlib.util.spec_from_file_location(f"attemptlog_{name}", Path(__file__).with_name(f"{name}.py"))
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
 
 
 def _quieten_supervisor() -> None:
@@ -168,7 +188,9 @@ def run(workload: Workload) -> int:
         failed = True
     finally:
         copier.finish()
-    return int(failed) if workload.started else NEVER_STARTED
+    if workload.requests.withheld_report:
+        return STOPPED
+    return int(failed) if workload.requests.started else NEVER_STARTED
 
 
 def _unwind_on_sigterm() -> None:

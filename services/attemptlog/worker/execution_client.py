@@ -8,10 +8,10 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-import httpx
+from msgspec.json import encode as _encode
 
-from attemptlog.base.errors import Unavailable
-from attemptlog.worker.claims import Claim, Executor, persistently
+from attemptlog.base.errors import NotAllowed, Unavailable
+from attemptlog.worker.claims import Claim, Executor
 
 _VERSION = "2026-12-01"
 REQUEST_SECONDS = 5.0
@@ -28,50 +28,79 @@ class Answer:
 
     @property
     def reason(self) -> str:
+        return self._detail("reason")
+
+    @property
+    def message(self) -> str:
+        return self._detail("message")
+
+    def _detail(self, name: str) -> str:
         detail = self.body.get("detail") if isinstance(self.body, dict) else None
-        return str(detail.get("reason") if isinstance(detail, dict) else detail or self.status)
+        return str(detail.get(name) if isinstance(detail, dict) else detail or self.status)
 
 
 class ExecutionClient:
-    """A call that gets no verdict raises Unavailable. `start` and `report` are sent again until they have one."""
+    """A heartbeat that gets no verdict raises Unavailable. The other calls are sent again until they have one."""
 
     def __init__(self, executor: Executor, claim: Claim) -> None:
+        # Known from the start on. Until it has passed, a report is worth keeping for a new token.
+        self.heartbeat_timeout = 0.0
         self._executor = executor
         self._claim = claim
         self._token: str | None = None
         self._owner: dict[str, Any] = {}
 
-    async def sign_in(self) -> str:
-        self._token = self._token or await self._executor.attempt_token(self._claim)
-        return self._token
+    async def sign_in(self) -> None:
+        await self._executor.patiently(self._own_token)
 
     async def start(self, pid: int) -> Answer:
         self._owner = {"hostname": socket.gethostname(), "pid": pid}
-        body = {"state": "running", "unixname": _user_name(), "start_date": datetime.now(UTC).isoformat()}
-        return await persistently(lambda: self._call("PATCH", "run", body))
+        body = {"state": "running", "unixname": _user_name(), "start_date": datetime.now(UTC), "owner_only": True}
+        answer = await self._insist("PATCH", "run", _encode(body | self._owner))
+        if answer.accepted:
+            self.heartbeat_timeout = answer.body["heartbeat_timeout"]
+        return answer
 
-    async def heartbeat(self, timeout: float) -> Answer:
-        return await self._call("PUT", "heartbeat", {}, timeout)
+    async def heartbeat(self, timeout: float = REQUEST_SECONDS) -> Answer:
+        try:
+            return await self._call("PUT", "heartbeat", _encode(self._owner), timeout)
+        except NotAllowed as error:
+            raise Unavailable(str(error)) from None
+
+    async def last_heartbeat(self) -> Answer:
+        return await self._insist("PUT", "heartbeat", _encode(self._owner))
+
+    async def store_result(self, value: bytes) -> Answer:
+        return await self._insist("PUT", "result", value)
 
     async def report(self, state: str, ended_at: datetime, error: str | None = None) -> Answer:
-        body = {"state": state, "end_date": ended_at.isoformat()} | ({"retry_reason": error} if error else {})
-        return await persistently(lambda: self._call("PATCH", "state", body))
+        body = {"state": state, "end_date": ended_at} | ({"retry_reason": error} if error else {})
+        return await self._insist("PATCH", "state", _encode(body | self._owner))
 
-    async def _call(self, method: str, route: str, body: dict[str, Any], timeout: float = REQUEST_SECONDS) -> Answer:
+    async def _insist(self, method: str, route: str, body: bytes) -> Answer:
+        return await self._executor.patiently(lambda: self._call(method, route, body), self.heartbeat_timeout)
+
+    async def _own_token(self) -> str:
+        self._token = self._token or await self._executor.attempt_token(self._claim)
+        return self._token
+
+    async def _call(self, method: str, route: str, body: bytes, timeout: float = REQUEST_SECONDS) -> Answer:
         path = f"/execution/task-instances/{self._claim.attempt_id}/{route}"
         try:
             async with asyncio.timeout(timeout):
-                headers = {"Authorization": f"Bearer {await self.sign_in()}", "Airflow-API-Version": _VERSION}
-                response = await self._executor.api.http.request(method, path, json=body | self._owner, headers=headers)
-            self._token = response.headers.get("Refreshed-API-Token", self._token)
-            if response.status_code in (401, 403):
-                # It expired during an outage, or the key has changed.
-                self._token = None
-            if not (response.is_success or response.status_code in (404, 409, 410, 422)):
-                raise Unavailable(f"{route} was answered with {response.status_code}")
+                headers = {"Authorization": f"Bearer {await self._own_token()}", "Airflow-API-Version": _VERSION}
+                response = await self._executor.client.api.exchange(method, path, content=body, headers=headers)
+        except TimeoutError:
+            raise Unavailable(f"{route} got no answer within {timeout:g} s") from None
+        self._token = response.headers.get("Refreshed-API-Token", self._token)
+        if response.status_code in (401, 403):
+            # It expired during an outage, or the key has changed.
+            self._token = None
+            raise Unavailable(f"{route} needs a new token")
+        try:
             return Answer(response.status_code, response.json() if response.content else None)
-        except (httpx.RequestError, TimeoutError, ValueError) as error:
-            raise Unavailable(f"{route} got no answer: {str(error) or type(error).__name__}") from None
+        except ValueError:
+            raise Unavailable(f"the answer to {route} was damaged") from None
 
 
 def _user_name() -> str:

@@ -7,9 +7,11 @@ from typing import Any
 from uuid import UUID
 
 from attemptlog.base.errors import AttemptlogError, NotFound
-from attemptlog.client.http import task_query
+from attemptlog.client.pages import Tries
 from attemptlog.client.runs import Run
-from attemptlog.worker.claims import Claim, persistently
+from attemptlog.client.views import TaskView
+from attemptlog.worker.claims import Claim
+from attemptlog.worker.ending import exit_status_in
 from attemptlog.worker.host import Host
 from attemptlog.worker.supervisor import supervise
 from attemptlog_events.task import Task
@@ -17,14 +19,14 @@ from attemptlog_events.vocabulary import FINISHED
 
 _POLL_SECONDS = 0.5
 _PENDING = (None, "scheduled", "up_for_retry", "up_for_reschedule")
-Row = dict[str, Any]
 
 
 class Foreground:
     """The task is registered without `run`, so that no worker claims it and the stream never holds the command."""
 
     def __init__(self, host: Host, task: Task, policy: Mapping[str, Any], run: Run) -> None:
-        self.attempts_run = 0
+        # Of the attempts that were claimed here. None if no process ran.
+        self.exit_statuses: dict[UUID, int | None] = {}
         self._host = host
         self._task = task
         self._policy = policy
@@ -32,61 +34,71 @@ class Foreground:
         self._registered = False
         self._last_said = ""
 
-    async def run(self) -> Row | None:
+    async def run(self) -> TaskView | None:
         """The finished task's row, or None if we were stopped before it finished."""
-        host = self._host
-        async with host.executor.present():
-            while (row := await host.shutdown.interrupting(self._next_turn())) and row["state"] == "scheduled":
-                if claim := await host.executor.claim(self._task, UUID(row["attempt_id"]), row["dispatch"]):
+        host, executor = self._host, self._host.executor
+        await executor.announce()
+        async with host.working():
+            while (row := await host.shutdown.interrupting(self._next_turn())) and row.state == "scheduled":
+                if claim := await executor.claim(self._task, row.attempt_id, row.dispatch):
                     await self._execute(claim)
-        await host.finish_logs()
         return row
 
-    async def _execute(self, claim: Claim) -> None:
-        self.attempts_run += 1
-        outcome = await supervise(self._host, claim, self._run, stop_is_final=True)
-        # Also after a report: one that repeats a mark is accepted, and yet leaves the hold.
-        await self._host.executor.report_gone(claim, outcome.error, started=outcome.started)
+    def exit_status(self, row: TaskView) -> int:
+        """The last try's own, wherever it ran. It is 1 for a failure that has none."""
+        if row.state in ("success", "skipped"):
+            return 0
+        return self.exit_statuses.get(row.attempt_id) or exit_status_in(row.error or "") or 1
 
-    async def _next_turn(self) -> Row:
+    async def _execute(self, claim: Claim) -> None:
+        outcome = await supervise(self._host, claim, self._run, stop_is_final=True)
+        self.exit_statuses[claim.attempt_id] = outcome.exit_status
+        await self._host.executor.report_gone(claim, outcome)
+
+    async def _next_turn(self) -> TaskView:
         """Waits until the task is ready to be claimed, or has finished."""
         while True:
-            row = await persistently(self._read)
-            if row is not None and row["state"] in FINISHED and not row["held"]:
+            found = await self._host.executor.patiently(self._read)
+            row = None if found is None else found.task
+            if row is not None and row.state in FINISHED and not row.held:
                 return row
-            if row is not None and row["state"] not in _PENDING:
-                self._say_once(f"try {row['try_number']} is {row['state']} elsewhere; waiting for it")
-                await asyncio.sleep(_POLL_SECONDS)
-            elif row is None or not self._registered:
+            if row is not None and row.state not in _PENDING:
+                await self._wait(f"try {row.try_number} is {row.state} elsewhere; waiting for it")
+            elif found is None or row is None or not self._registered:
                 # Only now, so that a second `run` which merely waits leaves the first one's policy alone.
-                await self._host.executor.decide("register", self._task, **self._policy)
-                self._registered = True
-            elif row["state"] == "scheduled":
+                await self._register()
+            elif row.awaits_locks:
+                await self._wait(str(found.waiting_for))
+            elif row.state == "scheduled":
                 return row
             else:
                 await self._schedule_if_due(row)
 
-    async def _schedule_if_due(self, row: Row) -> None:
-        wait = (datetime.fromisoformat(row["due_at"]) - datetime.now(UTC)).total_seconds() if row["due_at"] else 0
+    async def _register(self) -> None:
+        decision = await self._host.executor.decide("register", self._task, **self._policy)
+        if not decision.accepted:
+            raise AttemptlogError(f"{self._task} cannot be registered: {decision.message}")
+        self._registered = True
+
+    async def _schedule_if_due(self, row: TaskView) -> None:
+        wait = (row.due_at - datetime.now(UTC)).total_seconds() if row.due_at else 0
         if wait > 0:
-            self._say_once(f"try {row['try_number']} is due in {wait:.3g} s", key=row["due_at"])
-            await asyncio.sleep(min(wait, _POLL_SECONDS))
-        elif not (await self._host.executor.decide("schedule", self._task, attempt_id=row["attempt_id"])).accepted:
+            await self._wait(f"try {max(1, row.try_number)} is due in {wait:.0f} s", str(row.due_at), wait)
+        elif not (await self._host.executor.decide("schedule", self._task, attempt_id=row.attempt_id)).accepted:
             # The service's clock may be behind ours.
             await asyncio.sleep(_POLL_SECONDS)
 
-    async def _read(self) -> Row | None:
+    async def _read(self) -> Tries | None:
         try:
-            row: Row = (await self._host.executor.api.get("/v1/tries", task_query(self._task) | {"fresh": True}))[
-                "task"
-            ]
+            found = await self._host.executor.client.describe(self._task, fresh=True)
         except NotFound:
             return None
-        if row["policy"]["run"] is not None:
+        if found.task.policy["run"] is not None:
             raise AttemptlogError(f"{self._task} was submitted to workers, so `run` leaves it alone")
-        return row
+        return found
 
-    def _say_once(self, message: str, key: str | None = None) -> None:
-        if (key or message) != self._last_said:
-            self._last_said = key or message
-            self._host.say(f"{self._task}: {message}")
+    async def _wait(self, why: str, key: str | None = None, at_most: float = _POLL_SECONDS) -> None:
+        if (key or why) != self._last_said:
+            self._last_said = key or why
+            self._host.say(f"{self._task}: {why}")
+        await asyncio.sleep(min(at_most, _POLL_SECONDS))

@@ -1,8 +1,8 @@
 """Runs one task, and sees to it that every process it starts ends. `process_tree.py` starts this file as a script.
 
 It imports only the standard library, so that it starts fast. Standard input is a socket to the supervisor, with one
-JSON object a line. The supervisor sends the task, then any of {"go"}, {"lease"} and {"stop"}. We answer with the
-task's pid, and with how it ended once nothing is left of its tree.
+JSON object a line. The supervisor sends the task, then any of {"go"}, {"lease"}, {"limit"} and {"stop"}. We answer
+with the task's pid, and with how it ended once nothing is left of its tree.
 
 There are two of us, parent and child. Both adopt orphans, so the parent inherits the tree if the child is killed.
 """
@@ -57,7 +57,8 @@ def _signal_tree(task: int | None, *numbers: int) -> None:
     """Whole groups are signalled, which also reaches a child that is forked at this moment."""
     groups = {group for _, group in _descendants()} if _LINUX else {task}
     for number in numbers:
-        for group in groups:
+        # The first process hears first, so that it cannot take a child's stop for that child's own end.
+        for group in sorted(groups, key=lambda it: it != task):
             if group and group != os.getpgrp():
                 with contextlib.suppress(ProcessLookupError, PermissionError):
                     os.killpg(group, number)
@@ -74,8 +75,8 @@ def _reap(statuses: dict[int, int], task: int | None) -> bool:
     return True
 
 
-def _fork_task(argv: list[str], env: dict[str, str]) -> tuple[int, int, int]:
-    """The pid, a gate that holds the task back until a byte is written to it, and a pipe for a failure to start."""
+def _fork_task(program: str, argv: list[str], env: dict[str, str], cwd: str | None) -> tuple[int, int, int]:
+    """The pid, a gate that holds the task back until it is sent more variables, and a pipe for a failure to start."""
     (gate_out, gate_in), (failure_out, failure_in) = os.pipe(), os.pipe()
     if pid := os.fork():
         os.close(gate_out)
@@ -88,26 +89,40 @@ def _fork_task(argv: list[str], env: dict[str, str]) -> tuple[int, int, int]:
         os.dup2(os.open(os.devnull, os.O_RDONLY), _LIFELINE)
         for number in _IGNORED:
             signal.signal(number, signal.SIG_DFL)
-        if os.read(gate_out, 1):
-            os.execvpe(argv[0], argv, env)
-    except (OSError, ValueError) as error:
-        reason = getattr(error, "strerror", None) or error
-        if isinstance(error, FileNotFoundError) and "/" in argv[0] and os.access(argv[0], os.F_OK):
-            reason = "the interpreter in its first line is missing, or the line ends in CRLF"
-        os.write(failure_in, f"cannot run {argv[0][:200]!r}: {reason}".encode())
+        if more := os.fdopen(gate_out, "rb").readline():
+            os.write(failure_in, _execute(program, argv, env | json.loads(more), cwd).encode(errors="replace"))
     finally:
         os._exit(127)
 
 
+def _execute(program: str, argv: list[str], env: dict[str, str], cwd: str | None) -> str:
+    """Returns only if it fails, with the reason."""
+    if cwd is not None:
+        try:
+            os.chdir(cwd)
+        except OSError as error:
+            return f"cannot enter the folder {cwd[:200]!r}: {error.strerror}"
+    try:
+        os.execve(program, argv, env)
+    except (OSError, ValueError) as error:
+        reason = getattr(error, "strerror", None) or error
+        if isinstance(error, FileNotFoundError) and os.access(program, os.F_OK):
+            reason = "the interpreter in its first line is missing, or the line ends in CRLF"
+        return f"cannot run {argv[0][:200]!r}: {reason}"
+
+
 class _Guard:
-    def __init__(self, argv: list[str], env: dict[str, str], grace: float) -> None:
-        self.grace = grace
-        self.pid, self.gate, self.failure = _fork_task(argv, env)
+    def __init__(
+        self, program: str, argv: list[str], env: dict[str, str], cwd: str | None, grace: float, linger: float
+    ) -> None:
+        self.grace, self.linger = grace, linger
+        self.pid, self.gate, self.failure = _fork_task(program, argv, env, cwd)
         self.statuses: dict[int, int] = {}
         self.released = False
         self.stopping = False
         self.cause: str | None = None
-        self.grace_ends = self.fence_term = self.fence_kill = _NEVER
+        self.leftovers = 0
+        self.grace_ends = self.linger_ends = self.limit = self.fence_term = self.fence_kill = _NEVER
 
     def watch(self) -> None:
         woken, wake = os.pipe()
@@ -129,30 +144,43 @@ class _Guard:
                     self.obey(**json.loads(line))
         if not _LINUX:
             _signal_tree(self.pid, signal.SIGKILL)
-        _tell(status=self.statuses[self.pid], cause=self.cause, error=os.read(self.failure, 4096).decode() or None)
+        error = os.read(self.failure, 4096).decode() or None
+        _tell(status=self.statuses[self.pid], cause=self.cause, error=error, leftovers=self.leftovers)
 
-    def obey(self, lease: list[float] | None = None, go: bool = False, stop: float | None = None) -> None:
+    def obey(
+        self,
+        lease: list[float] | None = None,
+        limit: float = _NEVER,
+        go: dict[str, str] | None = None,
+        stop: float | None = None,
+    ) -> None:
+        self.limit = min(self.limit, limit)
         if lease is not None:
             self.fence_term, self.fence_kill = lease
         if stop is not None:
             self.stop("asked", stop)
-        if go and not self.stopping and now() < self.fence_term:
+        if go is not None and not self.stopping and now() < min(self.fence_term, self.limit):
             self.released = True
             with contextlib.suppress(BrokenPipeError):
-                os.write(self.gate, b"!")
+                os.write(self.gate, json.dumps(go).encode() + b"\n")
 
     def enforce(self) -> float:
         """Sends the signals that are due, and returns how long to sleep."""
         if self.statuses:
+            self.linger_ends = min(self.linger_ends, now() + self.linger)
+        if now() >= self.linger_ends:
             self.stop(None, self.grace)
+        if now() >= self.limit:
+            self.stop("timed_out", self.grace)
         if now() >= self.fence_term:
             self.stop("fenced", self.grace)
         kill_at = min(self.grace_ends, self.fence_kill)
         if now() >= kill_at:
             _signal_tree(self.pid, signal.SIGKILL)
             return 0.02
+        wake_at = kill_at if self.stopping else min(self.fence_term, self.limit, self.linger_ends)
         # Never long, because select does not count the time for which the machine is suspended.
-        return max(0.0, min(1.0, (kill_at if self.stopping else self.fence_term) - now()))
+        return max(0.0, min(1.0, wake_at - now()))
 
     def stop(self, cause: str | None, grace: float) -> None:
         self.grace_ends = min(self.grace_ends, now() + (grace if self.released else 0))
@@ -161,6 +189,7 @@ class _Guard:
             _reap(self.statuses, self.pid)
             # A task that had already exited keeps its own outcome.
             self.cause = None if self.statuses else cause
+            self.leftovers = len(_descendants()) if self.statuses else 0
             _signal_tree(self.pid, signal.SIGTERM, signal.SIGCONT)
 
 

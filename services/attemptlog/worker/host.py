@@ -4,12 +4,14 @@ import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
+from functools import partial
 
-from attemptlog.base.aio import cancel
+from attemptlog.base.aio import cancel, task_group
 from attemptlog.client.http import ApiClient
 from attemptlog.worker.claims import Claim, Executor
 from attemptlog.worker.log_shipper import Echo, LogShipper
-from attemptlog.worker.process_tree import ProcessTree, process_tree
+from attemptlog.worker.output import Masker, TaskOutput
+from attemptlog.worker.process_tree import LINGER_SECONDS, ProcessTree, process_tree
 from attemptlog.worker.shutdown import Shutdown
 
 # The report waits this long for the log, so that whoever sees the outcome can read why.
@@ -28,48 +30,73 @@ class Host:
     heartbeat_interval: float
     echo: Echo | None = None
     shutdown: Shutdown = field(default_factory=Shutdown)
-    _shipping: dict[Claim, "asyncio.Task[None]"] = field(default_factory=dict)
+    # Variables that every task gets, and whose values no log or result may show.
+    secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    _group: asyncio.TaskGroup = field(init=False)
+    _shipping: dict[Claim, tuple[TaskOutput, "asyncio.Task[None]"]] = field(default_factory=dict)
     _echoing: int = 0
 
     @asynccontextmanager
-    async def forked(self, claim: Claim, argv: Sequence[str], extra: Mapping[str, str]) -> AsyncIterator[ProcessTree]:
+    async def working(self) -> AsyncIterator[asyncio.TaskGroup]:
+        """Attempts run within this. It keeps the executor announced, and at its end waits for their logs."""
+        async with self.executor.present(), task_group() as self._group:
+            yield self._group
+            await self._finish_logs()
+
+    @asynccontextmanager
+    async def forked(
+        self,
+        claim: Claim,
+        argv: Sequence[str],
+        extra: Mapping[str, str],
+        *,
+        cwd: str | None = None,
+        linger: float = LINGER_SECONDS,
+        grace: float | None = None,
+    ) -> AsyncIterator[ProcessTree]:
         """A tree whose output is shipped, and which is stopped when we are."""
-        async with process_tree(argv, claim.variables | dict(extra), self.grace) as tree:
-            shipper = LogShipper(self.log_api, claim.attempt_id, claim.dispatch)
-            shipping = self._shipping[claim] = asyncio.create_task(self._ship(claim, shipper, tree))
-            stopping = asyncio.create_task(self._stop_with_us(tree))
+        variables, output = {**self.secrets, **extra, **claim.variables}, TaskOutput(self.masker())
+        grace = self.grace if grace is None else grace
+        async with process_tree(argv, variables, grace, cwd=cwd, linger=linger, output=output) as tree:
+            shipping = self._group.create_task(self._ship(claim, output))
+            self._shipping[claim] = output, shipping
+            stopping = self._group.create_task(self._stop_with_us(tree))
             try:
                 yield tree
             finally:
                 stopping.cancel()
+                output.close()
                 giving_up = asyncio.get_running_loop().call_later(_LOG_AFTER_REPORT_SECONDS, shipping.cancel)
                 shipping.add_done_callback(lambda _: giving_up.cancel())
 
-    async def flush_log(self, claim: Claim) -> None:
-        if shipping := self._shipping.get(claim):
+    def masker(self) -> Masker:
+        return Masker(self.secrets.values())
+
+    async def end_log(self, claim: Claim, remarks: Sequence[str]) -> None:
+        if claim in self._shipping:
+            output, shipping = self._shipping[claim]
+            output.close(remarks)
             await asyncio.wait([shipping], timeout=_LOG_BEFORE_REPORT_SECONDS)
 
-    async def finish_logs(self) -> None:
-        try:
-            while self._shipping:
-                await asyncio.wait(self._shipping.values(), timeout=_LOG_AT_EXIT_SECONDS)
-                # Whoever reads our output may take their time over it, as with any program.
-                if not self._echoing:
-                    break
-        finally:
-            await cancel(list(self._shipping.values()))
+    async def _finish_logs(self) -> None:
+        while unfinished := [shipping for _, shipping in self._shipping.values() if not shipping.done()]:
+            await asyncio.wait(unfinished, timeout=_LOG_AT_EXIT_SECONDS)
+            # Whoever reads our output may take their time over it, as with any program.
+            if not self._echoing:
+                await cancel(unfinished)
 
-    async def _ship(self, claim: Claim, shipper: LogShipper, tree: ProcessTree) -> None:
+    async def _ship(self, claim: Claim, output: TaskOutput) -> None:
+        shipper = LogShipper(self.log_api, claim.attempt_id, claim.dispatch)
         try:
-            await shipper.ship(tree.output, self._echo)
+            await shipper.ship(output, partial(self._echo, output))
         except asyncio.CancelledError:
             self.say(f"{claim}: the end of its log is lost: {shipper.problem or 'it was not stored in time'}")
             raise
         finally:
             del self._shipping[claim]
 
-    async def _echo(self, data: bytes) -> None:
-        if self.echo is not None:
+    async def _echo(self, output: TaskOutput, data: bytes) -> None:
+        if self.echo is not None and output.from_task:
             self._echoing += 1
             try:
                 await self.echo(data)
@@ -77,7 +104,7 @@ class Host:
                 self._echoing -= 1
 
     async def _stop_with_us(self, tree: ProcessTree) -> None:
-        await self.shutdown.asked.wait()
+        await self.shutdown.stopping.wait()
         tree.stop(self.grace)
         await self.shutdown.hurried.wait()
         tree.stop(0)

@@ -4,45 +4,29 @@ import asyncio
 import contextlib
 import json
 import os
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from pathlib import Path
 
 import psutil
 
-from attemptlog.base.aio import cancel
+from attemptlog.base.aio import task_group
 from attemptlog.base.errors import AttemptlogError
 from attemptlog.worker import guardian
+from attemptlog.worker.ending import Ending
 from attemptlog.worker.lease import Lease
 
 _IDENTITY = ("ATTEMPTLOG_ATTEMPT_ID", "ATTEMPTLOG_DISPATCH")
+# For children that are still finishing the first process's work when it exits, as those of `> >(gzip > out)` are.
+LINGER_SECONDS = 5.0
 
 
 class CannotFork(AttemptlogError):
     """The machine is out of processes, memory or descriptors. The task has not run."""
-
-
-@dataclass(frozen=True)
-class Ending:
-    # The first process's exit status, negative for a signal.
-    status: int
-    # Why it was stopped. None if it ended by itself.
-    cause: Literal["asked", "fenced", "unguarded"] | None
-    # Why it could not be executed.
-    error: str | None
-
-    def describe(self) -> str:
-        if self.cause == "fenced":
-            return "fenced: no heartbeat was acknowledged in time, so the supervisor stopped the task"
-        if self.cause == "unguarded":
-            return "the task's guardian process was killed, so the task was killed too"
-        if self.status < 0:
-            return f"killed by signal {-self.status} ({signal.strsignal(-self.status)})"
-        return self.error or f"exited with status {self.status}"
 
 
 class ProcessTree:
@@ -56,8 +40,13 @@ class ProcessTree:
         self.output = output
         self._lifeline = lifeline
 
-    def release(self) -> None:
-        self._send(go=True)
+    def release(self, variables: Mapping[str, str] | None = None) -> None:
+        """With the variables that only the accepted start could tell."""
+        self._send(go=dict(variables or {}))
+
+    def limit(self, seconds: float) -> None:
+        """Has the task stopped after this long, whatever becomes of us."""
+        self._send(limit=guardian.now() + seconds)
 
     def fence(self, lease: Lease) -> None:
         self._send(lease=[lease.term_at, lease.kill_at])
@@ -73,10 +62,23 @@ class ProcessTree:
 
 
 @contextlib.asynccontextmanager
-async def process_tree(argv: Sequence[str], variables: Mapping[str, str], grace: float) -> AsyncIterator[ProcessTree]:
+async def process_tree(
+    argv: Sequence[str],
+    variables: Mapping[str, str],
+    grace: float,
+    *,
+    cwd: str | None = None,
+    linger: float = LINGER_SECONDS,
+    output: asyncio.StreamReader | None = None,
+) -> AsyncIterator[ProcessTree]:
     """The task inherits our environment, with `variables` in place of every ATTEMPTLOG_* one."""
     inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith("ATTEMPTLOG_")}
-    loop, output = asyncio.get_running_loop(), asyncio.StreamReader()
+    if cwd is not None:
+        # A relative entry would find programs in a folder of the publisher's choosing.
+        inherited["PATH"] = os.pathsep.join(str(Path(it).absolute()) for it in os.get_exec_path())
+        inherited["PWD"] = cwd
+    task = {"program": _program(argv[0]), "argv": list(argv), "env": inherited | dict(variables), "cwd": cwd}
+    loop, reader = asyncio.get_running_loop(), output or asyncio.StreamReader()
     with contextlib.ExitStack() as stack:
         try:
             # Not an asyncio stream: a failed write would close that, and lose the guardian's last words.
@@ -84,17 +86,23 @@ async def process_tree(argv: Sequence[str], variables: Mapping[str, str], grace:
             stack.enter_context(ours).setblocking(False)
             with theirs:
                 process = _start_guardian(theirs, inherited)
-            await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(output), process.stdout)
-            await loop.sock_sendall(ours, _line(argv=list(argv), env=inherited | dict(variables), grace=grace))
+            await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), process.stdout)
+            await loop.sock_sendall(ours, _line(**task, grace=grace, linger=linger))
             if (pid := json.loads(await _next_line(ours) or "{}").get("pid")) is None:
-                raise OSError((await output.read()).decode(errors="replace")[-500:])
+                raise OSError((await reader.read(65536)).decode(errors="replace")[-500:])
         except OSError as error:
             raise CannotFork(f"cannot start a process: {error}") from None
-        ended = asyncio.create_task(_ending(ours, process, variables))
-        try:
-            yield ProcessTree(pid, ours, ended, output)
-        finally:
-            await cancel([ended])
+        async with task_group() as group:
+            ended = group.create_task(_ending(ours, process, variables))
+            yield ProcessTree(pid, ours, ended, reader)
+            ended.cancel()
+
+
+def _program(name: str) -> str:
+    """Looked up on our PATH, whatever the task's is. Empty if it is not there."""
+    if "/" in name:
+        return name
+    return str(Path(found).absolute()) if (found := shutil.which(name)) else ""
 
 
 def _start_guardian(lifeline: socket.socket, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":

@@ -1,36 +1,36 @@
 """Running a command as one attempt: start, heartbeats, fencing, and the report once its processes are reaped."""
 
 import asyncio
-from dataclasses import dataclass
+import json
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
 
 from attemptlog.base.aio import task_group
-from attemptlog.base.errors import AttemptlogError
+from attemptlog.base.errors import BadInput
+from attemptlog.base.retry import LONGEST_PAUSE, retrying
 from attemptlog.client.runs import Run
-from attemptlog.worker.claims import RETRY_SECONDS, Claim, persistently
+from attemptlog.worker.claims import Claim, Outcome
+from attemptlog.worker.ending import Ending
 from attemptlog.worker.execution_client import REQUEST_SECONDS, Answer, ExecutionClient
 from attemptlog.worker.guardian import now
 from attemptlog.worker.host import Host
 from attemptlog.worker.lease import Lease, heartbeat_interval
-from attemptlog.worker.process_tree import CannotFork, Ending, ProcessTree
+from attemptlog.worker.process_tree import CannotFork, ProcessTree
+from attemptlog.worker.result_file import read_result, result_file
 
 _LATE_ANSWERS = 4
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """What an executor event would say."""
-
-    error: str | None
-    started: bool = True
 
 
 async def supervise(host: Host, claim: Claim, run: Run, *, stop_is_final: bool = False) -> Outcome:
     """Returns when no process of the attempt is left. With `stop_is_final`, a shutdown fails the task for good."""
     client = ExecutionClient(host.executor, claim)
     try:
-        async with host.forked(claim, run.argv, {}) as tree:
-            return await _Supervisor(host, claim, client, tree, run.fence, stop_is_final).run()
+        with result_file() as result:
+            variables = run.env | {"ATTEMPTLOG_RESULT_FILE": str(result)}
+            async with host.forked(claim, run.argv, variables, cwd=run.cwd) as tree:
+                return await _Supervisor(host, claim, client, tree, run, result, stop_is_final).supervise()
     except CannotFork as error:
         return Outcome(str(error), started=False)
 
@@ -41,46 +41,63 @@ class _Supervisor:
     claim: Claim
     client: ExecutionClient
     tree: ProcessTree
-    fence: bool
+    run: Run
+    result_file: Path
     stop_is_final: bool
-    heartbeat_timeout: float = 0.0
+    tokens: dict[str, str] = field(default_factory=dict)
     released: bool = False
     refusal: Answer | None = None
     too_slow: bool = False
 
-    async def run(self) -> Outcome:
-        await persistently(self.client.sign_in)
+    async def supervise(self) -> Outcome:
+        await self.client.sign_in()
         # A resent start is no sign of life, so the lease counts from the first.
         sent_at = now()
         answer = await self.client.start(self.tree.pid)
         async with task_group() as group:
             beating = None
             if answer.accepted:
-                self.heartbeat_timeout = answer.body["heartbeat_timeout"]
-                self._renew(sent_at)
+                self._begin(answer.body, sent_at)
                 beating = group.create_task(self._beat())
             else:
                 self._refused(answer)
             ending = await self.tree.ended
             ended_at = datetime.now(UTC)
-            await self.host.flush_log(self.claim)
+            state, error = self._verdict(ending)
+            result, problem = self._result()
+            await self.host.end_log(self.claim, ending.remarks(error) + problem)
             if beating is not None:
                 beating.cancel()
-        return await self._report(ending, ended_at, started=answer.accepted)
+        self.host.say(f"{self.claim}: {'; '.join([error or 'succeeded', *ending.remarks(None), *problem])}")
+        error = "; ".join(filter(None, [error, *problem])) or None
+        if result is not None and not (stored := await self.client.store_result(result)).accepted:
+            self.host.say(f"{self.claim}: its result was not kept ({stored.reason})")
+        if ending.cause == "timed_out" and self.refusal is None:
+            # So that the writer, too, sees the time run out, and records that as the cause.
+            self.refusal = None if (last := await self.client.last_heartbeat()).accepted else last
+        awaited_for = 0 if await self._report(state, error, ended_at) else self.client.heartbeat_timeout
+        return Outcome(error, answer.accepted, ending.exit_status if self.released else None, awaited_for)
+
+    def _begin(self, context: dict[str, Any], sent_at: float) -> None:
+        self.tokens = {"ATTEMPTLOG_FENCING_TOKEN": str(context["fencing_token"])}
+        if context["lock_tokens"]:
+            self.tokens["ATTEMPTLOG_LOCK_TOKENS"] = json.dumps(context["lock_tokens"])
+        if context["run_timeout"] is not None:
+            self.tree.limit(context["run_timeout"])
+        self._renew(sent_at)
 
     async def _beat(self) -> None:
         """Goes on while the task is being stopped: the hold must last as long as any of its processes."""
-        interval = heartbeat_interval(self.host.heartbeat_interval, self.heartbeat_timeout)
-        patience = min(REQUEST_SECONDS, max(self.heartbeat_timeout / 3, 0.1))
+        timeout = self.client.heartbeat_timeout
+        interval = heartbeat_interval(self.host.heartbeat_interval, timeout)
+
+        async def beat() -> tuple[float, Answer]:
+            return now(), await self.client.heartbeat(min(REQUEST_SECONDS, max(timeout / 3, 0.1)))
+
         pause, late_answers = interval if self.released else 0.0, 0
         while True:
             await asyncio.sleep(pause)
-            sent_at = now()
-            try:
-                answer = await self.client.heartbeat(patience)
-            except AttemptlogError:
-                pause = min(interval, RETRY_SECONDS)
-                continue
+            sent_at, answer = await retrying(beat, longest_pause=min(interval, LONGEST_PAUSE))
             pause = sent_at + interval - now()
             if not answer.accepted:
                 self._refused(answer)
@@ -93,14 +110,14 @@ class _Supervisor:
 
     def _renew(self, sent_at: float) -> None:
         """The task is let go only under a lease that is still good. The guardian checks that again."""
-        lease = Lease.after(sent_at, self.heartbeat_timeout, self.host.grace)
+        lease = Lease.after(sent_at, self.client.heartbeat_timeout, self.host.grace)
         if not self.released and (self.refusal or now() >= lease.term_at):
             return
-        if self.fence:
+        if self.run.fence:
             self.tree.fence(lease)
         if not self.released:
             self.released = True
-            self.tree.release()
+            self.tree.release(self.tokens)
             self.host.say(f"{self.claim}: started as pid {self.tree.pid}")
 
     def _refused(self, answer: Answer) -> None:
@@ -109,30 +126,39 @@ class _Supervisor:
             self.tree.stop(self.host.grace)
             self.host.say(f"{self.claim}: the service says to stop ({answer.reason})")
 
-    async def _report(self, ending: Ending, ended_at: datetime, *, started: bool) -> Outcome:
-        state, error = self._result(ending)
-        self.host.say(f"{self.claim}: {error or 'succeeded'}")
-        answer = self.refusal
-        if answer is None:
-            if state is None:
-                return Outcome(error)
-            answer = await self.client.report(state, ended_at, error)
-        if not answer.accepted:
-            # Also after a refused start: an earlier send of it may have been accepted, and its answer lost.
-            await self.client.report("server_terminated", ended_at)
-        return Outcome(error, started)
+    def _result(self) -> tuple[bytes | None, list[str]]:
+        """A result that cannot be kept changes no outcome: the work is done, and a retry would repeat it."""
+        try:
+            return read_result(self.result_file, self.host.masker().mask), []
+        except BadInput as problem:
+            return None, [str(problem)]
 
-    def _result(self, ending: Ending) -> tuple[str | None, str | None]:
+    async def _report(self, state: str | None, error: str | None, ended_at: datetime) -> bool:
+        """Whether the service now knows that the processes have gone."""
+        if self.refusal is None:
+            if state is None:
+                return False
+            if (await self.client.report(state, ended_at, error)).accepted:
+                return True
+        # Also after a refused start: an earlier send of it may have been accepted, and its answer lost.
+        return (await self.client.report("server_terminated", ended_at)).accepted
+
+    def _verdict(self, ending: Ending) -> tuple[str | None, str | None]:
         """The state to report and the error. No state: the platform failed, which an executor event says."""
-        if ending.cause is None:
+        if ending.cause is None and ending.status == 0:
+            return "success", None
+        if ending.cause is None and ending.exit_status in self.run.final_exit_codes:
+            return "failed", f"{ending.describe()}, which is not retried"
+        if ending.cause in (None, "timed_out"):
             # The writer turns a retry past the budget into a failure.
-            return ("success", None) if ending.status == 0 else ("up_for_retry", ending.describe())
+            return "up_for_retry", ending.describe()
         if ending.cause != "asked":
             return None, ending.describe()
         if self.refusal is not None:
-            return None, f"stopped at the service's request ({self.refusal.reason})"
+            return None, f"stopped at the service's request ({self.refusal.message})"
         if self.too_slow:
-            return None, f"not started: a heartbeat_timeout of {self.heartbeat_timeout:g} s is too short to keep"
+            timeout = self.client.heartbeat_timeout
+            return None, f"not started: a heartbeat_timeout of {timeout:g} s is too short to keep"
         if self.stop_is_final:
             return "failed", "interrupted: its supervisor was asked to stop"
         return None, "stopped because its worker was shut down"

@@ -66,6 +66,8 @@ class Caller:
         command["task"], command["attempt_id"] = task, grant.attempt_id
         if grant.dispatch is not None:
             command["dispatch"] = grant.dispatch
+        if grant.actor is not None:
+            command["actor"] = grant.actor
         value = _encode(command)
         if len(value) > limits.COMMAND_BYTES:
             raise refusal(413, "too_large", f"the request makes a command of over {limits.COMMAND_BYTES} bytes")
@@ -88,7 +90,9 @@ class Caller:
     def _refresh(self, dispatch: int | None) -> None:
         grant = self._grant
         lifetime = max(grant.expires - grant.issued if grant.scope == "execution" else 0, ATTEMPT_LIFETIME)
-        self.refreshed_token = self.context.tokens.mint_for_attempt(grant.attempt_id, self._task, dispatch, lifetime)
+        self.refreshed_token = self.context.tokens.mint_for_attempt(
+            grant.attempt_id, self._task, dispatch, lifetime, actor=grant.actor
+        )
 
     def _refusal(self, decision: Decision) -> Refusal:
         if decision.reason == "invalid":

@@ -35,6 +35,8 @@ async def answer(caller: Caller, route: tuple[str, str], body: bytes) -> tuple[i
         for change in later:
             if request.state in change.states or not request.model_fields_set.isdisjoint(change.report_fields):
                 return None
+    elif type(request) is RunRequest and any(request.model_fields_set.intersection(it.run_fields) for it in later):
+        return None
     if (response := await handler(caller, request)) is None:
         return 204, b""
     for change in later:

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from attemptlog.api.execution import direct
 from attemptlog.api.execution.caller import Caller
-from attemptlog.api.execution.refusal import Refusal, as_refusal, refusal
+from attemptlog.api.execution.refusal import XCOM_REMEDY, Refusal, as_refusal, refusal
 from attemptlog.api.execution.routes import CALLER
 from attemptlog.api.execution.versions import NEWEST, VERSION_HEADER, choose_version
 from attemptlog.api.shared.bodies import MAX_BODY_BYTES
@@ -69,7 +69,7 @@ class ExecutionApi:
             if route in direct.ROUTES and caller.is_named(attempt):
                 if answer := await direct.answer(caller, route, body):
                     return answer
-            elif action == "rtif" or path.startswith(f"{ROOT}/xcoms/"):
+            elif action in ("rtif", "result") or path.startswith(f"{ROOT}/xcoms/"):
                 await exchange.hand_to(self._values, body)
                 return None
         await exchange.hand_to(await asyncio.shield(self._versioned), body)
@@ -121,7 +121,8 @@ class _Exchange:
                 raise Refusal(400, "the connection closed before the body ended")
             body += message.get("body", b"")
             if len(body) > MAX_BODY_BYTES:
-                raise refusal(413, "too_large", f"the body is over the limit of {MAX_BODY_BYTES} bytes")
+                remedy = XCOM_REMEDY if self.scope["path"].startswith(f"{ROOT}/xcoms/") else ""
+                raise refusal(413, "too_large", f"the body is over the limit of {MAX_BODY_BYTES} bytes{remedy}")
             if not message.get("more_body"):
                 return bytes(body)
 

@@ -15,7 +15,8 @@ _DEFERRAL_FIELDS = ("classpath", "trigger_kwargs", "queue", "next_method", "next
 
 async def run(caller: Caller, body: RunRequest) -> dict[str, Any]:
     """The run response in the newest version."""
-    decision = await caller.send({"type": "start", "hostname": body.hostname, "pid": body.pid})
+    start: dict[str, object] = {"type": "start", "hostname": body.hostname, "pid": body.pid}
+    decision = await caller.send(start | {"owner_only": True} if body.owner_only else start)
     task, live, context = decision.task, decision.live, decision.context
     if task is None or live is None or context is None:
         raise RuntimeError(f"the writer accepted a start without giving its context: {decision}")
@@ -31,6 +32,9 @@ async def run(caller: Caller, body: RunRequest) -> dict[str, Any]:
         "next_method": next_method,
         "next_kwargs": next_kwargs,
         "heartbeat_timeout": decision.heartbeat_timeout,
+        "run_timeout": context.run_timeout,
+        "fencing_token": context.fencing_token,
+        "lock_tokens": context.lock_tokens,
     }
 
 

@@ -17,6 +17,7 @@ class RunRequest(BaseModel):
     pid: Count
     unixname: str | None = None
     start_date: Time | None = Field(default=None, description="Not kept: an attempt starts at the log's time.")
+    owner_only: bool = Field(default=False, description="Refuse any report that does not name this host and pid.")
 
 
 class HeartbeatRequest(BaseModel):
@@ -103,3 +104,6 @@ class RunResponse(BaseModel):
     next_method: str | None
     next_kwargs: dict[str, Any] | None
     heartbeat_timeout: float = Field(description="Seconds of silence after which the worker is presumed stopped.")
+    run_timeout: float | None = Field(description="Seconds after which the task must be stopped.")
+    fencing_token: int = Field(description="Higher than that of every earlier start of the task.")
+    lock_tokens: dict[str, int] | None = Field(description="The same for each of its locks.")

@@ -2,7 +2,12 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Final
+
+XCOM_REMEDY: Final = (
+    "; keep a large value elsewhere and pass on its address, or set Airflow's [core] xcom_backend to an object-storage"
+    " backend, which does that for you"
+)
 
 
 class Refusal(Exception):

@@ -9,9 +9,10 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic_core import from_json
 
 from attemptlog.api.execution.caller import Caller
-from attemptlog.api.execution.refusal import Refusal, not_supported, refusal
+from attemptlog.api.execution.refusal import XCOM_REMEDY, Refusal, not_supported, refusal
 from attemptlog.api.execution.routes import AnyAttempt, EncodedJson, ThisAttempt, answer_errors
 from attemptlog.tables.database import reading
+from attemptlog_events import limits
 from attemptlog_events.fields import MapIndex, Name, Payload
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import ValueKind
@@ -78,6 +79,12 @@ async def put_rendered_fields(caller: ThisAttempt, request: Request) -> Response
     return await store(caller, "rendered", "fields", await request.body())
 
 
+@router.put("/task-instances/{attempt_id}/result", status_code=201, openapi_extra=ANY_JSON)
+async def put_result(caller: ThisAttempt, request: Request) -> Response:
+    """attemptlog's own: keeps the body as the try's result, which GET /v1/result shows."""
+    return await store(caller, "result", "result", await request.body())
+
+
 @router.post(_XCOM, status_code=201, openapi_extra=ANY_JSON)
 async def put_xcom(caller: AnyAttempt, place: Writable, request: Request) -> Response:
     """Stores the body with the caller's attempt, replacing what it stored under that key before."""
@@ -135,7 +142,8 @@ async def store(caller: Caller, kind: ValueKind, key: str, body: bytes) -> Respo
         value = from_json(body) if body else None
     except ValueError as error:
         raise refusal(422, "invalid", f"the body is not JSON: {error}") from None
-    _checked(_PAYLOAD, value)
+    is_large_xcom = kind == "xcom" and len(body) > limits.PAYLOAD_BYTES
+    _checked(_PAYLOAD, value, XCOM_REMEDY if is_large_xcom else "")
     await caller.send({"type": "put-value", "kind": kind, "key": key, "value": value})
     return EncodedJson('{"message":"stored"}', 201)
 
@@ -148,10 +156,10 @@ async def _sequence(caller: Caller, place: _Place, wanted: slice) -> list[str]:
         return await values.xcoms(connection, place.task, place.key, indexes[wanted])
 
 
-def _checked(adapter: TypeAdapter[Any], value: object) -> None:
+def _checked(adapter: TypeAdapter[Any], value: object, remedy: str = "") -> None:
     try:
         adapter.validate_python(value)
     except ValidationError as error:
         problem = error.errors(include_input=False)[0]
         field = problem["loc"][0] if problem["loc"] else "value"
-        raise refusal(422, "invalid", f"{field}: {problem['msg'].removeprefix('Value error, ')}") from None
+        raise refusal(422, "invalid", f"{field}: {problem['msg'].removeprefix('Value error, ')}{remedy}") from None

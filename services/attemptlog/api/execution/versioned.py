@@ -85,6 +85,7 @@ def versioned_app() -> Cadwyn:
 
 def _declare(since: str, change: Change) -> type[VersionChange]:
     added: dict[type[BaseModel], tuple[str, ...]] = {
+        RunRequest: change.run_fields,
         StateReport: change.report_fields,
         RunResponse: change.response_fields,
         DagRun: change.dag_run_fields,

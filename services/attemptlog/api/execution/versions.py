@@ -18,6 +18,7 @@ class Change:
     """What a version added."""
 
     description: str
+    run_fields: tuple[str, ...] = ()
     report_fields: tuple[str, ...] = ()
     states: tuple[str, ...] = ()
     response_fields: tuple[str, ...] = ()
@@ -36,7 +37,11 @@ class Change:
 
 # None: Airflow changed nothing that we serve.
 CHANGES: Final[dict[str, Change | None]] = {
-    "2026-12-01": Change("The run response names the heartbeat timeout.", response_fields=("heartbeat_timeout",)),
+    "2026-12-01": Change(
+        "A start can reserve the report for its owner, and its response names the timeouts and the fencing tokens.",
+        run_fields=("owner_only",),
+        response_fields=("heartbeat_timeout", "run_timeout", "fencing_token", "lock_tokens"),
+    ),
     GONE_SINCE: Change(
         "Workers acknowledge a stop with server_terminated, and an archived attempt is 410 instead of 404.",
         report_fields=("hostname", "pid", "loop_decision"),

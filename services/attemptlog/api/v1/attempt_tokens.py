@@ -36,10 +36,12 @@ router = APIRouter()
 
 
 @router.post("/v1/attempt-tokens", **documented_body(_SCHEMA))
-async def mint_attempt_token(request: Request, context: Context, _: Worker) -> AttemptToken:
-    """A token for /execution/ that acts as one dispatch of one attempt, and as nothing else."""
+async def mint_attempt_token(request: Request, context: Context, caller: Worker) -> AttemptToken:
+    """A token for /execution/ that acts as one dispatch of one attempt, and as nothing else.
+
+    Its commands have the caller as their actor.
+    """
     wanted = await read_model(request, TokenRequest)
     lifetime = min(wanted.lifetime or ATTEMPT_LIFETIME, _LONGEST_LIFETIME)
-    return AttemptToken(
-        token=context.tokens.mint_for_attempt(wanted.attempt_id, wanted.task, wanted.dispatch, lifetime)
-    )
+    attempt = wanted.attempt_id, wanted.task, wanted.dispatch
+    return AttemptToken(token=context.tokens.mint_for_attempt(*attempt, lifetime, actor=caller.subject))

@@ -13,7 +13,8 @@ from pydantic import BaseModel
 from attemptlog.api.shared.auth import Worker
 from attemptlog.api.shared.context import ApiContext, Context
 from attemptlog.api.shared.parameters import Limit
-from attemptlog.client.runs import Allowed, read_run
+from attemptlog.client.admission import Allowed
+from attemptlog.client.runs import Run, read_run
 from attemptlog.tables.database import reading
 from attemptlog_events.fields import Text
 from attemptlog_events.records import Decision
@@ -92,7 +93,7 @@ async def _admitted(context: ApiContext, allowed: Allowed, limit: int) -> list[O
             page = await waiting_attempts(connection, allowed.fragments(), last, _PAGE)
             for last in page:
                 given = msgspec.json.decode(last.policy)["run"]
-                if (run := read_run(given)) is not None and allowed.admits(run):
+                if (run := read_run(given)) is not None and allowed.admits(Run(run.argv, run.airflow)):
                     offers.append(Offer(task=last.task, attempt_id=last.attempt_id, dispatch=last.dispatch, run=given))
                     if len(offers) == limit:
                         return offers

@@ -21,6 +21,7 @@ from attemptlog.api.shared.parameters import (
     task_in_cursor,
     unknown,
 )
+from attemptlog.api.shared.takers import lack_of_takers
 from attemptlog.base.errors import NotFound
 from attemptlog.client.pages import AttemptPlace, TaskPage, Tries
 from attemptlog.client.views import TaskView, TryView
@@ -85,15 +86,16 @@ async def list_tries(context: Context, _: Reader, task: NamedTask, fresh: Fresh 
     await context.freshen(fresh, task)
     async with reading(context.engine) as connection:
         found = await (queries.get_tries(connection, task) if as_of is None else _past_tries(connection, task, as_of))
-    if found is None:
-        raise unknown(task)
-    archive, live = found
+        if found is None:
+            raise unknown(task)
+        archive, live = found
+        unserved = await lack_of_takers(connection, live) if as_of is None else ""
     tries = [TryView.of_archived(task, attempt) for attempt in archive]
     if live.try_number > 0:
         tries.append(TryView.of_live(live))
     if as_of is not None:
         return Tries(tries=tries, task=TaskView.of_past(live), deferral=live.deferral, waiting_for=None)
-    return Tries(tries=tries, task=TaskView.of(live), deferral=live.deferral, waiting_for=waiting_for(live))
+    return Tries(tries=tries, task=TaskView.of(live), deferral=live.deferral, waiting_for=waiting_for(live) + unserved)
 
 
 async def _past_tries(

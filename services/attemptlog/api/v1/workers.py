@@ -5,12 +5,14 @@ from datetime import UTC, datetime
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict
 
-from attemptlog.api.shared.auth import Worker
+from attemptlog.api.shared.auth import Reader, Worker
 from attemptlog.api.shared.bodies import documented_body, read_model
 from attemptlog.api.shared.context import Context
-from attemptlog.tables.database import database_errors
+from attemptlog.api.shared.parameters import Fresh
+from attemptlog.client.workers import Capacity, Workers, WorkerTask, WorkerView
+from attemptlog.tables.database import database_errors, reading
 from attemptlog_events.fields import Name, Seconds
-from attemptlog_projections.due import announce_executor
+from attemptlog_projections.presence import announce_executor, live_executors, tasks_in_hand
 
 router = APIRouter(prefix="/v1")
 
@@ -20,12 +22,41 @@ class Announcement(BaseModel):
 
     name: Name
     timeout: Seconds
+    capacity: Capacity | None = None
 
 
-@router.put("/executors", status_code=204, **documented_body(Announcement.model_json_schema()))
+_SCHEMA = Announcement.model_json_schema()
+_SCHEMA["properties"]["capacity"] = _SCHEMA.pop("$defs")["Capacity"]
+
+
+@router.put("/executors", status_code=204, **documented_body(_SCHEMA))
 async def announce(request: Request, context: Context, _: Worker) -> None:
     """An executor says that it is alive. It counts as gone if it does not say so again within `timeout` seconds."""
     announcement = await read_model(request, Announcement)
+    capacity = None
+    if announcement.capacity is not None:
+        # A bad pattern is refused here, or it would spoil every later explanation of why a task waits.
+        announcement.capacity.allowed()
+        capacity = announcement.capacity.model_dump_json()
     with database_errors():
         async with context.engine.begin() as connection:
-            await announce_executor(connection, announcement.name, announcement.timeout, datetime.now(UTC))
+            await announce_executor(connection, announcement.name, announcement.timeout, datetime.now(UTC), capacity)
+
+
+@router.get("/workers")
+async def list_workers(context: Context, _: Reader, fresh: Fresh = None) -> Workers:
+    """The executors that are alive, each with what it would take and the attempts that it has queued or holds."""
+    await context.freshen(fresh)
+    now = datetime.now(UTC)
+    async with reading(context.engine) as connection:
+        alive, in_hand = await live_executors(connection, now), await tasks_in_hand(connection, now)
+    views = [
+        WorkerView(
+            name=it.name,
+            seen_at=it.seen_at,
+            tasks=[WorkerTask.model_validate(task, from_attributes=True) for task in in_hand.get(it.name, ())],
+            **Capacity.model_validate_json(it.capacity or "{}").model_dump(),
+        )
+        for it in alive
+    ]
+    return Workers(workers=views)

@@ -13,8 +13,8 @@ from attemptlog.base.settings import Settings
 from attemptlog.cli.demo import jobs
 from attemptlog.cli.demo.narrator import Narrator
 from attemptlog.cli.output import Columns, Format, print_items, state_in, task_in
+from attemptlog.client.admission import Allowed
 from attemptlog.client.client import Client
-from attemptlog.client.runs import Allowed
 from attemptlog.runtime.local import local_stack
 from attemptlog.worker.claims import Executor
 from attemptlog.worker.host import Host
@@ -47,7 +47,7 @@ async def show_demo(local: Settings) -> None:
     ):
         narrator = Narrator(client)
         host = Host(
-            Executor(client.api), client.api, lambda _: None, grace=10, heartbeat_interval=0.2, echo=narrator.hear_job
+            Executor(client), client.api, lambda _: None, grace=10, heartbeat_interval=0.2, echo=narrator.hear_job
         )
         working = group.create_task(Worker(host, Allowed([_ONLY_THE_JOBS]), concurrency=1).run())
         try:

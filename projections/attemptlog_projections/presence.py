@@ -1,0 +1,44 @@
+"""Which executors are alive by their own word, and what each of them has in hand."""
+
+from collections import defaultdict
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from sqlalchemy import select, union_all
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from attemptlog_events.state import TaskState
+from attemptlog_projections.bulk import write_rows
+from attemptlog_projections.rows import state_of
+from attemptlog_projections.tables import EXECUTORS, TABLES
+
+_LIVE = TABLES.live
+
+
+class Presence(NamedTuple):
+    name: str
+    seen_at: datetime
+    # As JSON, if it announces more than its name.
+    capacity: str | None
+
+
+async def announce_executor(
+    connection: AsyncConnection, name: str, timeout: float, now: datetime, capacity: str | None = None
+) -> None:
+    await write_rows(connection, EXECUTORS, [(name, now + timedelta(seconds=timeout), timeout, capacity)], "replace")
+
+
+async def live_executors(connection: AsyncConnection, now: datetime) -> list[Presence]:
+    rows = await connection.execute(select(EXECUTORS).where(EXECUTORS.c.expires_at > now).order_by(EXECUTORS.c.name))
+    return [Presence(row.name, row.expires_at - timedelta(seconds=row.timeout), row.capacity) for row in rows]
+
+
+async def tasks_in_hand(connection: AsyncConnection, now: datetime) -> dict[str, list[TaskState]]:
+    """The queued and held attempts of each live executor."""
+    alive = _LIVE.c.executor.in_(select(EXECUTORS.c.name).where(EXECUTORS.c.expires_at > now))
+    # One branch for each index.
+    query = union_all(*(select(_LIVE).where(alive, it) for it in (_LIVE.c.held, _LIVE.c.state == "queued")))
+    found = defaultdict(list)
+    for row in (await connection.execute(query)).mappings():
+        found[row["executor"]].append(state_of(row))
+    return found
