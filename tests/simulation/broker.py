@@ -11,6 +11,11 @@ _START = 1_767_225_600_000
 _JUMPS = (-_START * 2, -3_600_000, -2000, 2000, 3_600_000, _START * 1000)
 
 
+def now():
+    """What a true clock shows, in seconds since 1970."""
+    return _START / 1000 + asyncio.get_running_loop().time()
+
+
 class Stored(NamedTuple):
     offset: int
     timestamp: int
@@ -36,10 +41,10 @@ class Broker:
     def store(self, stream, partition, messages, sender):
         if stream == "commands" and self._world.fault("log time jumps", 0.05, partition):
             self._skews[partition] = self._world.random.choices(_JUMPS, (1, 6, 6, 6, 6, 1))[0]
-        now = max(-1, _START + int(asyncio.get_running_loop().time() * 1000) + self._skews[partition])
+        time = max(-1, int(now() * 1000) + self._skews[partition])
         records = self.records[stream][partition]
         first = len(records)
-        records += [Stored(offset, now, it.key, it.value, it.headers) for offset, it in enumerate(messages, first)]
+        records += [Stored(offset, time, it.key, it.value, it.headers) for offset, it in enumerate(messages, first)]
         self._world.note(sender, "stored", stream, partition, range(first, len(records)))
         for subscription in self.subscriptions:
             if subscription.stream == stream and partition in subscription.positions:

@@ -49,9 +49,9 @@ def watermarks_lost_in_recovery(real, writer, progress):
 
 
 @replaces(PartitionWriter, "_extend")
-async def unexpected_offset_ignored(real, writer, batch):
+async def unexpected_offset_ignored(real, writer, batch, last_source):
     try:
-        await real(writer, batch)
+        await real(writer, batch, last_source)
     except Overtaken as error:
         writer._next_offset = int(str(error).split()[-1]) + len(batch)
 
@@ -64,9 +64,9 @@ async def failed_forward_ignored(real, writer, forwards):
 
 @replaces(DiskStore, "roll_back")
 def cache_survives_a_failed_batch(real, store):
-    changed = store._changed
+    cache = store._cached, store._changed
     real(store)
-    store._changed = changed
+    store._cached, store._changed = cache
 
 
 @replaces(DiskStore, "load")

@@ -3,6 +3,8 @@
 import asyncio
 import shutil
 from collections import defaultdict
+from contextlib import contextmanager
+from types import SimpleNamespace
 from unittest.mock import patch
 
 import msgspec
@@ -18,7 +20,7 @@ from attemptlog.writer.partition import PartitionWriter
 from attemptlog_events.chain import NewerRelease
 from attemptlog_events.records import encode_record
 from attemptlog_projections.tables import TABLES
-from tests.simulation.broker import Broker
+from tests.simulation.broker import Broker, now
 from tests.simulation.database import FaultyEngine, empty_database
 from tests.simulation.faulty_log import FaultyLog
 from tests.simulation.releases import rules_of
@@ -35,8 +37,8 @@ class _WatchedWriter(PartitionWriter):
         super().__init__(log, partition, store, log.process.rules)
         self._process, self._disk = log.process, store
 
-    async def write(self, records):
-        written = await super().write(records)
+    async def write(self, *given):
+        written = await super().write(*given)
         self._process.world.written += [(self.partition, encode_record(record)) for record in written]
         return written
 
@@ -44,8 +46,13 @@ class _WatchedWriter(PartitionWriter):
         self._disk.close() if self._process.killed else super().close()
 
 
+@contextmanager
 def watched_writers():
-    return patch.object(writer_service, "PartitionWriter", _WatchedWriter)
+    with (
+        patch.object(writer_service, "PartitionWriter", _WatchedWriter),
+        patch("attemptlog.writer.partition.time", SimpleNamespace(time=now)),
+    ):
+        yield
 
 
 class Cluster:

@@ -6,6 +6,7 @@ from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.responses import JSONResponse
 from prometheus_client import CONTENT_TYPE_LATEST
 
+from attemptlog.base.halts import halted
 from attemptlog.base.metrics import exposition
 
 Problems = Callable[[], Awaitable[list[str]]]
@@ -21,7 +22,10 @@ def probe_routes(problems: Problems) -> APIRouter:
     @router.get("/readyz", responses={503: {"description": "Not ready; the body says why"}})
     async def ready() -> Response:
         found = await problems()
-        return JSONResponse({"status": "not ready" if found else "ready", "problems": found}, 503 if found else 200)
+        body = {"status": "not ready" if found else "ready", "problems": found}
+        if partitions := halted():
+            body["halted"] = partitions
+        return JSONResponse(body, 503 if found else 200)
 
     @router.get("/metrics", response_class=Response)
     async def metrics() -> Response:

@@ -11,12 +11,14 @@ from contextlib import aclosing
 import msgspec
 import zstandard
 from msgspec import Struct
+from msgspec.structs import replace
 
 from attemptlog.base.errors import AttemptlogError, Misconfigured, MissingRecords
 from attemptlog.log.decisions import verify_checkpoint
 from attemptlog.log.interface import Log, Message, Record
+from attemptlog.state.cache_file import StoreDamaged
 from attemptlog.state.sequencer import Progress
-from attemptlog.state.store import DiskStore, Rows, Table
+from attemptlog.state.store import DiskStore, LastCommand, Rows, Table
 from attemptlog_events.chain import ChainBroken, digest
 
 SNAPSHOT_VERSION = 2
@@ -27,19 +29,26 @@ _CHUNK_BYTES = 512 * 1024
 _decode_page = msgspec.msgpack.Decoder(tuple[Table, Rows]).decode
 
 
-class Manifest(Struct, frozen=True):
+class Manifest(Struct, frozen=True, omit_defaults=True):
     version: int
     progress: Progress
     rows: int
     # The digest of the chunk at each offset.
     chunks: dict[int, str]
+    stream_id: str | None = None
+    last_command: LastCommand | None = None
+    # Not written: it is that of the manifest's record.
+    log_time: int = 0
 
 
 class DamagedSnapshot(AttemptlogError):
     pass
 
 
-async def write_snapshot(log: Log, progress: Progress, pages: Iterable[tuple[Table, Rows]]) -> None:
+async def write_snapshot(
+    log: Log, progress: Progress, pages: Iterable[tuple[Table, Rows]], last_command: LastCommand | None = None
+) -> None:
+    """If `pages` raises, even after its last page, no manifest is written and the chunks count for nothing."""
     partition = progress.head.partition
     chunks: dict[int, str] = {}
     pending = bytearray()
@@ -59,12 +68,12 @@ async def write_snapshot(log: Log, progress: Progress, pages: Iterable[tuple[Tab
         await send_chunks(_CHUNK_BYTES)
         await asyncio.sleep(0)
     await send_chunks(1)
-    manifest = Manifest(SNAPSHOT_VERSION, progress, rows, chunks)
+    manifest = Manifest(SNAPSHOT_VERSION, progress, rows, chunks, log.stream_id, last_command)
     await log.append("snapshots", partition, [Message(msgspec.json.encode(manifest), _MANIFEST_KEY)])
 
 
 async def manifests(log: Log, partition: int) -> AsyncGenerator[tuple[int, Manifest], None]:
-    """The complete snapshots, last written first, each with the offset at which it begins."""
+    """This stream's complete snapshots, last written first, each with the offset at which it begins."""
     held = (await log.bounds("snapshots", [partition]))[partition]
     # Only a manifest's own chunks are passed over: a late one can have a whole newer snapshot among them.
     chunks: set[int] = set()
@@ -77,7 +86,9 @@ async def manifests(log: Log, partition: int) -> AsyncGenerator[tuple[int, Manif
             return
         if batches and (manifest := _manifest_in(batches[0][0])) is not None:
             chunks.update(manifest.chunks)
-            if (start := min(manifest.chunks, default=offset)) >= held.start:
+            start = min(manifest.chunks, default=offset)
+            ours = manifest.stream_id in (None, log.stream_id) and manifest.progress.head.partition == partition
+            if ours and start >= held.start:
                 yield start, manifest
 
 
@@ -127,16 +138,15 @@ async def read_snapshot(log: Log, manifest: Manifest) -> AsyncGenerator[tuple[Ta
 
 async def restore_snapshot(log: Log, manifest: Manifest, store: DiskStore) -> None:
     """Replaces the store's contents. After an error it is as it was."""
-    store.empty()
-    try:
+    with store.replacement() as draft:
         async with aclosing(read_snapshot(log, manifest)) as pages:
             async for table, rows in pages:
-                store.load(table, rows)
+                try:
+                    draft.load(table, rows)
+                except StoreDamaged as error:
+                    raise DamagedSnapshot(f"a snapshot's rows cannot be loaded: {error}") from error
                 await asyncio.sleep(0)
-    except BaseException:
-        store.roll_back()
-        raise
-    store.commit(manifest.progress)
+        draft.commit(manifest.progress, log.stream_id, manifest.last_command)
 
 
 async def prune(log: Log, partition: int, keep: int) -> None:
@@ -155,4 +165,4 @@ def _manifest_in(record: Record) -> Manifest | None:
         return None
     if manifest.version > SNAPSHOT_VERSION:
         raise Misconfigured(f"a snapshot has format {manifest.version} and this release reads {SNAPSHOT_VERSION}")
-    return manifest
+    return replace(manifest, log_time=record.timestamp)

@@ -1,22 +1,29 @@
 """Writing one partition's chain."""
 
 import asyncio
+import time
 from collections.abc import Iterator, Sequence
-from contextlib import aclosing
+from contextlib import aclosing, closing
 
 import structlog
 
-from attemptlog.base.errors import MissingRecords
 from attemptlog.log.decisions import EXPECTED_OFFSET, held_offsets, read_chain, verify_checkpoint
 from attemptlog.log.interface import Log, Message, Record, in_batches
 from attemptlog.state import snapshots
+from attemptlog.state.cache_file import StoreFailed
 from attemptlog.state.sequencer import CURRENT_RULES, Progress, Rules, Sequencer, Step, forwarded_copy
-from attemptlog.state.store import DiskStore
-from attemptlog_events.chain import Chain, Checkpoint
+from attemptlog.state.store import DiskStore, LastCommand, Saved
+from attemptlog.writer import continuity
+from attemptlog.writer.restoring import Restoration
+from attemptlog_events.chain import Chain, Checkpoint, digest
 from attemptlog_events.records import ChainRecord, Forwarded
 
 _DECIDE_BYTES = 768 * 1024
 _COMMIT_AFTER_BYTES = 8 * 1024 * 1024
+# Replacing a topic and filling it again leaves at least this gap between two commands, so a busy one needs no checks.
+_PAUSE_MILLISECONDS = 1000
+# A quiet partition is snapshotted this often, so that expiry never overtakes its last snapshot.
+_SNAPSHOT_SECONDS = 3600
 
 logger = structlog.get_logger()
 
@@ -26,19 +33,24 @@ class Overtaken(Exception):
 
 
 class PartitionWriter:
-    """Call `recover` first, and again after `write` raised or was cancelled."""
+    """Call `recover` first, and again whenever it is no longer `confirmed`."""
 
     def __init__(self, log: Log, partition: int, store: DiskStore, rules: Rules = CURRENT_RULES) -> None:
         self.partition = partition
-        self.snapshot_sequence = 0
         self._log = log
         self._store = store
         self._rules = rules
         self._sequencer = self._sequencer_at(Progress.genesis(partition))
+        self._last_command: LastCommand | None = None
         self._next_offset = 0
-        # Whether everything in the store, committed or not, is known to lie on the chain.
         self._confirmed = False
+        # The furthest that this writer has seen the chain reach. No roll-back forgets it.
+        self._reached = self.head
         self._uncommitted_bytes = 0
+        self._disk_in_doubt = False
+        self._snapshot_sequence = 0
+        self._snapshot_time: float | None = None
+        self._writing = asyncio.Lock()
 
     @property
     def head(self) -> Checkpoint:
@@ -46,67 +58,127 @@ class PartitionWriter:
 
     @property
     def confirmed(self) -> bool:
-        return self._confirmed
+        """Whether the store, committed or not, is known to hold exactly what the chain says up to `head`."""
+        return self._confirmed and self._store.file.failure is None
 
     async def recover(self) -> None:
         """Catches up with the chain, from local state or else from a snapshot."""
-        progress = self._sequencer.progress if self._confirmed else self._last_committed()
+        known = Saved(self._sequencer.progress, self._log.stream_id, self._last_command) if self.confirmed else None
         self._confirmed = False
+        self._disk_in_doubt |= self._store.file.failure is not None
         held = await held_offsets(self._log, self.partition)
-        progress = await self._snapshot_if_nearer(progress, held)
-        await verify_checkpoint(self._log, progress.head, held)
-        self._sequencer = self._sequencer_at(progress)
-        async with aclosing(read_chain(self._log, Chain(progress.head), held.stop)) as batches:
-            async for accepted in batches:
-                for record, checkpoint, _ in accepted:
-                    self._sequencer.restore(record, checkpoint)
-                self._commit_when_due(sum(len(item.value) for item in accepted))
-        commands = (await self._log.bounds("commands", [self.partition]))[self.partition]
-        if not commands.start <= self.head.command_offset + 1 <= commands.stop:
-            raise MissingRecords("commands", self.partition, min(self.head.command_offset + 1, commands.stop), commands)
+        await continuity.verify_stream(self._log, self.partition, held)
+        if self._reached.offset >= held.start:
+            await verify_checkpoint(self._log, self._reached, held)
+        restoration = Restoration(self._log, self.partition, self._store, held)
+        await self._catch_up(await restoration.starting_point(known), held)
+        self._reached = self.head
+        await self._date_snapshot(restoration.latest_snapshot, held)
+        commands = await continuity.verify_commands(self._log, self.head, self._last_command)
+        continuity.verify_none_expired(self.head, commands)
+        if self._disk_in_doubt:
+            self._commit()
+            self._disk_in_doubt = False
         self._next_offset = held.stop
         self._confirmed = True
 
-    async def write(self, records: Sequence[Record]) -> list[ChainRecord]:
-        """Decides the commands that the chain does not have yet, and returns once their records are on it."""
-        if not self._confirmed:
-            raise RuntimeError("the writer must recover before it writes")
-        self._confirmed = False
-        written: list[ChainRecord] = []
-        size = 0
-        undecided = (source for source in records if source.offset > self.head.command_offset)
-        while True:
-            steps, forwards = self._decide_some(undecided)
-            if not steps:
-                break
-            if forwards:
-                await self._forward(forwards)
-            for batch in in_batches([Message(value, None if key is None else key.encode()) for _, value, key in steps]):
-                await self._extend(list(batch))
-            written += [step.record for step in steps]
-            size += sum(len(step.value) for step in steps)
-        self._confirmed = True
-        self._commit_when_due(size)
-        return written
+    async def write(self, records: Sequence[Record], most_bytes: float = float("inf")) -> list[ChainRecord]:
+        """Decides the commands that the chain does not have yet, and returns once their records are on it.
+
+        After `most_bytes` of records it leaves the rest. `head` tells how far it came.
+        """
+        async with self._writing:
+            self._store.file.check()
+            if not self.confirmed:
+                raise RuntimeError("the writer must recover before it writes")
+            undecided = [source for source in records if source.offset > self.head.command_offset]
+            if self._follows_a_pause(undecided):
+                await self.verify_commands()
+            self._confirmed = False
+            written: list[ChainRecord] = []
+            size = 0
+            while len(written) < len(undecided) and size < most_bytes:
+                steps = await self._write_some(undecided[len(written) :])
+                written += [step.record for step in steps]
+                size += sum(len(step.value) for step in steps)
+            self._commit_when_due(size)
+            self._confirmed = True
+            return written
+
+    async def verify_commands(self) -> None:
+        await continuity.verify_commands(self._log, self.head, self._last_command)
 
     def snapshot_is_due(self, every: int) -> bool:
-        behind = self.head.sequence - self.snapshot_sequence
+        behind = self.head.sequence - self._snapshot_sequence
+        if behind > 0 and self._snapshot_time is None:
+            self._snapshot_time = time.time()
+        # A snapshot that is dated far ahead must not put off the next.
+        if behind > 0 and abs(time.time() - (self._snapshot_time or 0)) > _SNAPSHOT_SECONDS:
+            return True
         return behind >= every and behind >= self._store.size() // snapshots.ROWS_PER_DECISION
 
     async def snapshot(self, keep: int) -> None:
-        """Takes a snapshot as of now, unless a batch is in flight. Writing may go on meanwhile."""
-        if not self._confirmed:
-            return
+        """Takes a snapshot after the batch in flight, unless that fails. Writing may go on meanwhile."""
+        async with self._writing:
+            if not self.confirmed:
+                return
+            self._commit()
         progress = self._sequencer.progress
-        self._commit()
-        self.snapshot_sequence = progress.head.sequence
-        await snapshots.write_snapshot(self._log, progress, self._store.committed_rows())
+        with closing(self._store.committed_rows()) as pages:
+            await snapshots.write_snapshot(self._log, progress, pages, self._last_command)
+        self._snapshot_sequence, self._snapshot_time = progress.head.sequence, time.time()
         await snapshots.prune(self._log, self.partition, keep)
 
     def close(self) -> None:
-        if self._confirmed:
-            self._commit()
-        self._store.close()
+        try:
+            if self.confirmed:
+                self._commit()
+        except StoreFailed as error:
+            logger.warning("the local state stays at its last commit", partition=self.partition, error=str(error))
+        finally:
+            self._store.close()
+
+    async def _catch_up(self, start: Saved, held: range) -> None:
+        self._sequencer, self._last_command = self._sequencer_at(start.progress), start.last_command
+        async with aclosing(read_chain(self._log, Chain(self.head), held.stop)) as batches:
+            async for accepted in batches:
+                for record, checkpoint, _ in accepted:
+                    self._sequencer.restore(record, checkpoint)
+                if accepted and (link := accepted[-1].record.link) is not None:
+                    self._last_command = LastCommand(link.command_digest)
+                self._commit_when_due(sum(len(item.value) for item in accepted))
+                await asyncio.sleep(0)
+        if self.head.offset in held and (self._last_command is None or self._last_command.log_time is None):
+            self._last_command = await continuity.last_command_of(self._log, self.head)
+
+    async def _date_snapshot(self, latest: snapshots.Manifest | None, held: range) -> None:
+        """By the log's own times, which no restart or rebalance resets. Without a snapshot, by the oldest decision."""
+        if latest is not None:
+            self._snapshot_sequence, self._snapshot_time = latest.progress.head.sequence, latest.log_time / 1000
+        elif held.start > 0:
+            self._snapshot_sequence, self._snapshot_time = 0, 0
+        else:
+            self._snapshot_sequence, self._snapshot_time = 0, None
+            async for records in self._log.scan("decisions", self.partition, held[:1]):
+                self._snapshot_time = records[0].timestamp / 1000
+
+    def _follows_a_pause(self, sources: list[Record]) -> bool:
+        if (last := self._last_command) is None or not sources:
+            return False
+        times = [last.log_time or 0, *(source.timestamp for source in sources)]
+        return max(times) - min(times) >= _PAUSE_MILLISECONDS
+
+    async def _write_some(self, sources: list[Record]) -> list[Step]:
+        steps, forwards = self._decide_some(iter(sources))
+        if forwards:
+            await self._forward(forwards)
+        sent = 0
+        for batch in in_batches([Message(value, None if key is None else key.encode()) for _, value, key in steps]):
+            sent += len(batch)
+            await self._extend(list(batch), sources[sent - 1])
+        last = sources[sent - 1]
+        self._reached, self._last_command = self.head, LastCommand(digest(last.value or b""), last.timestamp)
+        return steps
 
     def _decide_some(self, sources: Iterator[Record]) -> tuple[list[Step], dict[int, list[Message]]]:
         """Stops at a size, because a large command is slow to read and a small one can have a large decision."""
@@ -133,36 +205,17 @@ class PartitionWriter:
             if result is not None:
                 raise result
 
-    async def _extend(self, batch: list[Message]) -> None:
+    async def _extend(self, batch: list[Message], last_source: Record) -> None:
         expected = self._next_offset
         for index in {0, len(batch) - 1}:
             batch[index] = batch[index]._replace(headers=((EXPECTED_OFFSET, b"%d" % (expected + index)),))
+        batch[-1] = batch[-1]._replace(
+            headers=(*batch[-1].headers, *continuity.closing_headers(self._log, last_source))
+        )
         landed = await self._log.append("decisions", self.partition, batch)
         if landed != expected:
             raise Overtaken(f"a batch for offset {expected} landed at {landed}")
         self._next_offset += len(batch)
-
-    async def _snapshot_if_nearer(self, local: Progress, held: range) -> Progress:
-        expired = local.head.offset + 1 < held.start
-        async with aclosing(snapshots.usable_manifests(self._log, self.partition, held)) as usable:
-            async for manifest in usable:
-                self.snapshot_sequence = manifest.progress.head.sequence
-                # Loading a row costs about a quarter of what restoring a decision does.
-                if not expired and self.snapshot_sequence - local.head.sequence <= manifest.rows // 4:
-                    break
-                try:
-                    await snapshots.restore_snapshot(self._log, manifest, self._store)
-                except (snapshots.DamagedSnapshot, MissingRecords) as error:
-                    logger.warning("passing over a snapshot", partition=self.partition, error=str(error))
-                    local, self.snapshot_sequence = self._last_committed(), 0
-                    expired = local.head.offset + 1 < held.start
-                else:
-                    return manifest.progress
-        return local
-
-    def _last_committed(self) -> Progress:
-        self._store.roll_back()
-        return self._store.saved_progress() or Progress.genesis(self.partition)
 
     def _sequencer_at(self, progress: Progress) -> Sequencer:
         return Sequencer(self._store, progress, self._log.partitions, self._rules)
@@ -173,8 +226,5 @@ class PartitionWriter:
             self._commit()
 
     def _commit(self) -> None:
-        # A failed commit rolls the store back, so nothing may be decided from it or saved with it.
-        confirmed, self._confirmed = self._confirmed, False
-        self._store.commit(self._sequencer.progress)
-        self._confirmed = confirmed
+        self._store.commit(self._sequencer.progress, self._log.stream_id, self._last_command)
         self._uncommitted_bytes = 0

@@ -1,26 +1,26 @@
 """The writer service: a lane for each partition that the consumer group gives it."""
 
 import asyncio
+import errno
 import itertools
-import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import structlog
 from filelock import FileLock, Timeout
 
 from attemptlog.base.aio import cancel, task_group
-from attemptlog.base.errors import Unavailable
+from attemptlog.base.errors import BadInput, MissingRecords, Unavailable
+from attemptlog.base.retry import LONGEST_PAUSE, retrying
 from attemptlog.base.settings import Settings
-from attemptlog.log.decisions import RETRY_SECONDS
 from attemptlog.log.interface import Assignment, Log, Subscription
 from attemptlog.state.store import DiskStore
 from attemptlog.writer.lane import Lane
 from attemptlog.writer.partition import PartitionWriter
 
 GROUP = "writer"
-_STALL_SECONDS = 15
+_NOT_JOINED = "has not joined its group"
 
 logger = structlog.get_logger()
 
@@ -31,31 +31,53 @@ class WriterService:
         self._settings = settings
         self._writers: dict[int, PartitionWriter] = {}
         self._lanes: dict[int, Lane] | None = None
+        self._waiting = _NOT_JOINED
+
+    @property
+    def halted(self) -> dict[int, str]:
+        return {partition: lane.halted for partition, lane in (self._lanes or {}).items() if lane.halted}
 
     def problem(self) -> str | None:
-        """Why the service is not ready, if it is not."""
+        """Why the service is not ready, if it is not. A halted partition does not take the others out of service."""
         if self._lanes is None:
-            return "has not joined its group"
-        for partition, lane in self._lanes.items():
-            if not lane.recovered:
-                return f"partition {partition} is being restored"
-            if lane.stalled_since is not None and time.monotonic() - lane.stalled_since > _STALL_SECONDS:
-                return f"partition {partition} has commands waiting and makes no progress"
-        return None
+            return self._waiting
+        lanes = self._lanes.values()
+        if lanes and all(lane.halted for lane in lanes):
+            return f"all its partitions are halted: {next(iter(lanes)).halted}"
+        return next(filter(None, (lane.problem() for lane in lanes)), None)
 
     async def run(self) -> None:
-        with _private_folder(self._settings.data / "writer" / self._log.stream_id) as folder:
-            try:
-                while True:
-                    try:
-                        async with self._log.subscribe("commands", GROUP) as subscription:
-                            await self._serve(subscription, folder)
-                    except Unavailable as error:
-                        self._lanes = None
-                        logger.warning("cannot read the commands; joining again", error=str(error))
-                        await asyncio.sleep(RETRY_SECONDS)
-            finally:
-                self._keep_only(frozenset())
+        with ExitStack() as stack:
+            folder = await retrying(lambda: self._take_folder(stack))
+            stack.callback(self._keep_only, frozenset())
+            while True:
+                await retrying(lambda: self._join(folder))
+
+    async def _take_folder(self, stack: ExitStack) -> Path:
+        parent = self._settings.data / "writer" / self._log.stream_id
+        try:
+            return stack.enter_context(_private_folder(parent))
+        except OSError as error:
+            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EIO):
+                raise BadInput(f"cannot use {parent} (see ATTEMPTLOG_DATA): {error}") from None
+            self._waiting = f"cannot use {parent}: {error}"
+            logger.error("waiting for the disk", error=self._waiting)
+            raise Unavailable(self._waiting) from error
+
+    async def _join(self, folder: Path) -> None:
+        """Until the subscription fails. It returns if that had lasted, so that the next pause is a short one again."""
+        self._waiting = _NOT_JOINED
+        clock = asyncio.get_running_loop().time
+        began = clock()
+        try:
+            async with self._log.subscribe("commands", GROUP) as subscription:
+                await self._serve(subscription, folder)
+        except (Unavailable, MissingRecords) as error:
+            # If commands are missing, their own lane finds so as it recovers, and the other lanes go on.
+            self._lanes = None
+            logger.warning("cannot read the commands; joining again", error=str(error))
+            if clock() - began < LONGEST_PAUSE:
+                raise Unavailable(str(error)) from error
 
     async def _serve(self, subscription: Subscription, folder: Path) -> None:
         running: list[asyncio.Task[None]] = []

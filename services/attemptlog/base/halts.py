@@ -1,0 +1,20 @@
+"""The partitions that this process cannot go on with until someone acts. Its other partitions carry on."""
+
+from attemptlog.base.metrics import PARTITION_HALTED
+
+_reasons: dict[tuple[str, int], str] = {}
+
+
+def halt(service: str, partition: int, reason: str) -> None:
+    _reasons[service, partition] = reason
+    PARTITION_HALTED.labels(service, str(partition)).set(1)
+
+
+def resume(service: str, partition: int) -> None:
+    """The partition goes on, or is no longer this process's."""
+    if _reasons.pop((service, partition), None) is not None:
+        PARTITION_HALTED.labels(service, str(partition)).set(0)
+
+
+def halted() -> list[str]:
+    return [f"{service}: partition {partition}: {reason}" for (service, partition), reason in sorted(_reasons.items())]
