@@ -66,8 +66,8 @@ def live_row(partition: int, state: TaskState) -> Row:
         policy.queue or DEFAULT_QUEUE,
         policy.priority or 0,
         runnable and state.state == "scheduled" and not awaits_locks,
-        awaits_locks,
         has_workload or bool(state.waiting),
+        msgspec.json.encode(policy.locks, order="sorted").decode() if awaits_locks else None,
         *_STATE.later_values(state),
     )
 

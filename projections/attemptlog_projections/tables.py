@@ -27,6 +27,7 @@ TASK_COLUMNS = ("dag_id", "run_id", "task_id", "map_index")
 BY_TASK_ID = ("task_id", "dag_id", "run_id", "map_index")
 # The conditions of partial indexes. A query uses such an index only if it repeats the condition, with no parameter.
 PRESUMED = text("stop_evidence = 'presumed'")
+_WANTS_LOCKS = text("wanted_locks IS NOT NULL")
 _EXTERNAL = text("external_id IS NOT NULL")
 MANY_TRIES = text("try_number > 3 AND state IN ('up_for_retry', 'scheduled', 'queued', 'running')")
 
@@ -130,8 +131,9 @@ def _live(name: str, metadata: MetaData) -> Table:
         priority,
         # Scheduled, with a `run`, and with any locks granted.
         Column("claimable", Boolean, nullable=False, server_default=false()),
-        Column("awaits_locks", Boolean, nullable=False, server_default=false()),
         Column("has_workload", Boolean, nullable=False, server_default=false()),
+        # The policy's locks as JSON, while the attempt waits for them.
+        Column("wanted_locks", Text),
         *_later_columns(),
         PrimaryKeyConstraint(*TASK_COLUMNS, name=f"{name}_pkey"),
         CheckConstraint("held OR state NOT IN ('running', 'restarting')", name="running_is_held"),
@@ -146,7 +148,7 @@ def _live(name: str, metadata: MetaData) -> Table:
         Index(f"{name}_presumed", "state_since", postgresql_where=PRESUMED, sqlite_where=PRESUMED),
         Index(f"{name}_many_tries", "try_number", postgresql_where=MANY_TRIES, sqlite_where=MANY_TRIES),
         _flagged(name, "claimable", "queue", priority.desc(), "state_since"),
-        _flagged(name, "awaits_locks", priority.desc(), "state_since"),
+        Index(f"{name}_wanted_locks", "state_since", postgresql_where=_WANTS_LOCKS, sqlite_where=_WANTS_LOCKS),
         _flagged(name, "has_workload", "state_since"),
         Index(f"{name}_external", "external_id", postgresql_where=_EXTERNAL, sqlite_where=_EXTERNAL),
     )

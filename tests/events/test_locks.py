@@ -4,10 +4,14 @@ import pytest
 
 from attemptlog import Task
 from attemptlog_events.records import decode_record, encode_record
-from attemptlog_events.rules.locks import is_over
+from attemptlog_events.rules import locks
 from tests.events.conftest import after
 from tests.support.commands import OWNER, command, launch
 from tests.support.walk import walk
+
+
+def is_over(state, dispatch):
+    return locks.is_over(dispatch, state.dispatch, state.try_number, state.state, state.held)
 
 
 def acquire(task, limit):

@@ -48,9 +48,9 @@ def slot_for(slots: Sequence[Slot], command: Acquire) -> Slot | None:
     return next((it for it in slots if (it.task, it.attempt_id, it.dispatch) == holder), None)
 
 
-def is_over(state: TaskState, dispatch: int) -> bool:
+def is_over(dispatch: int, live_dispatch: int, try_number: int, state: str | None, held: bool) -> bool:
     """Whether this dispatch of the live attempt is not held and can never start. Once true, it stays true."""
-    if state.dispatch != dispatch:
+    if live_dispatch != dispatch:
         # A finished try 0 can be cleared and go on under the same UUID. Any other finished try is replaced.
-        return state.dispatch > dispatch or (state.state in FINISHED and not state.held and state.try_number > 0)
-    return not state.held and state.state != "queued"
+        return live_dispatch > dispatch or (state in FINISHED and not held and try_number > 0)
+    return not held and state != "queued"

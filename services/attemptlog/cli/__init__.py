@@ -11,6 +11,7 @@ for _module in (
     "demo.command",
     "files",
     "import_airflow",
+    "locks",
     "logs",
     "operate",
     "outcomes",

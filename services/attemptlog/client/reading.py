@@ -13,6 +13,7 @@ import msgspec
 from attemptlog.base.errors import NotFound
 from attemptlog.base.retry import retrying
 from attemptlog.client.http import ApiClient, task_query
+from attemptlog.client.lock_views import Locks, LockView
 from attemptlog.client.pages import AttemptPlace, LogPage, TaskPage, Tries, TryResult
 from attemptlog.client.views import TaskView, TryView, View
 from attemptlog.client.workers import Workers, WorkerView
@@ -90,6 +91,10 @@ class Reading(ABC):
     async def find_attempt(self, attempt_id: UUID | str) -> AttemptPlace:
         """The task and try that an attempt belongs to."""
         return await self._read(AttemptPlace, f"/v1/attempts/{UUID(str(attempt_id))}")
+
+    async def locks(self) -> list[LockView]:
+        """Each lock that is held or waited for."""
+        return (await self._read(Locks, "/v1/locks")).locks
 
     async def logs(
         self, task: Task, try_number: int | None = None, *, follow: bool = False

@@ -67,6 +67,7 @@ class SyncClient:
     task_pages = _iterating(Client.task_pages)
     decisions = _iterating(Client.decisions)
     find_attempt = _blocking(Client.find_attempt)
+    locks = _blocking(Client.locks)
     logs = _iterating(Client.logs)
     log_page = _blocking(Client.log_page)
     wait = _blocking(Client.wait)

@@ -14,6 +14,7 @@ from attemptlog.base.settings import Settings
 from attemptlog.base.tokens import Tokens
 from attemptlog.client.http import ApiClient
 from attemptlog.scheduler import proposals
+from attemptlog.scheduler.locks import LockKeeper
 from attemptlog.tables.database import database_errors, reading
 from attemptlog_events.commands import Command
 from attemptlog_events.state import TaskState
@@ -44,7 +45,11 @@ class SchedulerService:
             self._token = settings.token.get_secret_value()
         else:
             self._token = Tokens.from_settings(settings).mint("scheduler", "operator", _TOKEN_LIFETIME)
-        self._problems: dict[str, str | None] = {"schedule": "is starting", "timeouts": "is starting"}
+        self._problems: dict[str, str | None] = {
+            "schedule": "is starting",
+            "locks": "is starting",
+            "timeouts": "is starting",
+        }
         self._quiet_until: dict[tuple[object, ...], float] = {}
         self._answering_since: float | None = None
         self._last_answer = 0.0
@@ -56,6 +61,7 @@ class SchedulerService:
     async def run(self) -> None:
         async with ApiClient(self._url, self._token, patience=0) as api, task_group() as group:
             group.create_task(self._repeat("schedule", lambda: self._schedule(api)))
+            group.create_task(self._repeat("locks", LockKeeper(self._engine, api.send, group).round))
             group.create_task(self._repeat("timeouts", lambda: self._time_out(api)))
 
     async def _repeat(self, name: str, one_round: Callable[[], Awaitable[float]]) -> None:

@@ -10,10 +10,8 @@ down_revision = "0001"
 
 _KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 _LIVE = "task_instance"
-_BY_PRIORITY: list[Any] = [sa.text("priority DESC"), "state_since"]
 _FLAGS: dict[str, list[Any]] = {
-    "claimable": ["queue", *_BY_PRIORITY],
-    "awaits_locks": _BY_PRIORITY,
+    "claimable": ["queue", sa.text("priority DESC"), "state_since"],
     "has_workload": ["state_since"],
 }
 
@@ -27,6 +25,10 @@ def upgrade() -> None:
             f"{_LIVE}_{flag}", _LIVE, order, postgresql_where=sa.text(flag), sqlite_where=sa.text(f"{flag} = 1")
         )
     op.execute(f"UPDATE {_LIVE} SET claimable = true WHERE runnable AND state = 'scheduled'")
+
+    op.add_column(_LIVE, sa.Column("wanted_locks", sa.Text))
+    waits = sa.text("wanted_locks IS NOT NULL")
+    op.create_index(f"{_LIVE}_wanted_locks", _LIVE, ["state_since"], postgresql_where=waits, sqlite_where=waits)
 
     external = sa.text("external_id IS NOT NULL")
     for table in (_LIVE, "task_instance_history"):

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog.api.shared.auth import Reader
+from attemptlog.api.shared.blockers import lock_blockers
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import (
     AsOf,
@@ -89,7 +90,9 @@ async def list_tries(context: Context, _: Reader, task: NamedTask, fresh: Fresh 
         if found is None:
             raise unknown(task)
         archive, live = found
-        unserved = await lack_of_takers(connection, live) if as_of is None else ""
+        unserved = (
+            await lock_blockers(connection, live) + await lack_of_takers(connection, live) if as_of is None else ""
+        )
     tries = [TryView.of_archived(task, attempt) for attempt in archive]
     if live.try_number > 0:
         tries.append(TryView.of_live(live))
