@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any, Literal
 
-from sqlalchemy import RowMapping, Table, bindparam, insert, select, tuple_, update
+from sqlalchemy import RowMapping, Table, Text, bindparam, insert, select, text, tuple_, update
 from sqlalchemy.dialects import sqlite
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -50,20 +50,39 @@ async def update_rows(
     return (await connection.execute(statement, [dict(zip(names, row, strict=True)) for row in rows])).rowcount
 
 
-async def select_rows(connection: AsyncConnection, table: Table, keys: Sequence[Row]) -> list[RowMapping]:
+async def select_rows(
+    connection: AsyncConnection, table: Table, keys: Sequence[Row], selected: str = "*"
+) -> list[RowMapping]:
     """The rows that have these primary keys."""
     if not keys:
         return []
     if connection.dialect.name == "postgresql":
-        return list((await connection.exec_driver_sql(_select_sql(table), _arrays(keys))).mappings())
+        return list((await connection.exec_driver_sql(_select_sql(table, selected), _arrays(keys))).mappings())
     found: list[RowMapping] = []
     columns = list(table.primary_key)
+    query = select(table) if selected == "*" else select(text(selected)).select_from(table)
     for start in range(0, len(keys), _KEYS_PER_SQLITE_SELECT):
         some = keys[start : start + _KEYS_PER_SQLITE_SELECT]
         # SQLite uses no index for a list of tuples, but does for the lists of their first two parts.
         narrowing = [column.in_({key[index] for key in some}) for index, column in enumerate(columns[:2])]
-        found += (await connection.execute(select(table).where(*narrowing, tuple_(*columns).in_(some)))).mappings()
+        found += (await connection.execute(query.where(*narrowing, tuple_(*columns).in_(some)))).mappings()
     return found
+
+
+async def in_portions(connection: AsyncConnection, table: Table, keys: Sequence[Row], most: int) -> list[list[Row]]:
+    """Cuts the keys into runs whose rows hold about `most` bytes of text. Those without a row are in the first."""
+    length = 'octet_length("{}")' if connection.dialect.name == "postgresql" else 'length(CAST("{}" AS BLOB))'
+    texts = [f"coalesce({length.format(it.name)}, 0)" for it in table.columns if isinstance(it.type, Text)]
+    names = _key_columns(table)
+    rows = await select_rows(connection, table, keys, f"{', '.join(names)}, {' + '.join(texts)} AS size")
+    sizes = {tuple(row[name] for name in names): row["size"] for row in rows}
+    portions, size = [[key for key in keys if key not in sizes]], 0
+    for key, more in sizes.items():
+        if (size := size + more) > most:
+            portions.append([])
+            size = more
+        portions[-1].append(key)
+    return portions
 
 
 def _arrays(rows: Sequence[Row]) -> list[Row]:
@@ -109,8 +128,8 @@ def _update_sql(table: Table, match: tuple[str, ...], change: tuple[str, ...]) -
 
 
 @lru_cache
-def _select_sql(table: Table) -> str:
+def _select_sql(table: Table, selected: str) -> str:
     # The LIMIT forces a look-up per key. Planned while the table was small, a join would go on scanning it.
     keys = _key_columns(table)
-    row = f"SELECT * FROM {table.name} WHERE {' AND '.join(_pairs(keys))} LIMIT 1"
+    row = f"SELECT {selected} FROM {table.name} WHERE {' AND '.join(_pairs(keys))} LIMIT 1"
     return f"SELECT found.* FROM {_unnest(table, keys)}, LATERAL ({row}) AS found"

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
+from itertools import chain
 from typing import NamedTuple
 
 from sqlalchemy import delete, select
@@ -12,13 +13,17 @@ from attemptlog_events.chain import Checkpoint
 from attemptlog_events.events import TaskImported, TaskRegistered
 from attemptlog_events.records import ChainRecord, Decision, LockDecision
 from attemptlog_events.state import TaskState
-from attemptlog_projections.bulk import select_rows, update_rows, write_rows
+from attemptlog_projections.bulk import in_portions, select_rows, update_rows, write_rows
 from attemptlog_projections.changes import Changes, TablesDiverged
 from attemptlog_projections.generation import table_generation
 from attemptlog_projections.rows import Row, key_hash, state_of, task_columns
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS, Tables
+from attemptlog_projections.task_cache import TaskCache
 
-_CACHED_TASKS = 20_000
+# A small decision can be about a large row, so the rows that a batch needs are read in portions.
+_PORTION_BYTES = 8 * 2**20
+_TOO_FEW_TO_WEIGH = 16
+_Entry = tuple[int, int, str, Decision, bytes]
 _POSITION = ("sequence", "hash", "decision_offset", "command_offset")
 
 
@@ -46,8 +51,7 @@ class Projection:
         self._engine = engine
         self._tables = tables
         # The rows that this projection wrote last. They are current while its checkpoints hold and no rebuild ends.
-        self._recent: dict[str, TaskState] = {}
-        self._older: dict[str, TaskState] = {}
+        self._cache = TaskCache()
         self._written: dict[int, Checkpoint] = {}
         self._generation: object = None
 
@@ -62,18 +66,18 @@ class Projection:
         if not moving:
             return
         if any(self._written.get(previous.partition, previous) != previous for previous, _ in moving):
-            self._recent, self._older, self._written = {}, {}, {}
-        async with self._engine.begin() if within is None else nullcontext(within) as connection:
-            await self._move_checkpoints(connection, moving)
-            if (generation := await table_generation(connection, self._tables.live)) != self._generation:
-                self._recent, self._older, self._generation = {}, {}, generation
-            changes = await self._fold(connection, moving)
-            try:
-                await self._write(connection, changes)
-            except IntegrityError as error:
-                raise TablesDiverged(f"the tables refused a decision: {error.orig}") from None
+            self._cache, self._written = TaskCache(), {}
+        try:
+            async with self._engine.begin() if within is None else nullcontext(within) as connection:
+                await self._move_checkpoints(connection, moving)
+                if (generation := await table_generation(connection, self._tables.live)) != self._generation:
+                    self._cache, self._generation = TaskCache(), generation
+                await self._change_rows(connection, moving)
+        except BaseException:
+            # It may hold rows that were never committed.
+            self._cache = TaskCache()
+            raise
         self._written.update({previous.partition: accepted[-1][1] for previous, accepted in moving})
-        self._remember(changes.after)
 
     async def _move_checkpoints(self, connection: AsyncConnection, advances: list[Advance]) -> None:
         """Comes first, because its row locks are what shuts out a second projector."""
@@ -91,34 +95,59 @@ class Projection:
         if await update_rows(connection, table, ("log_partition", "hash"), _POSITION, later) != len(later):
             raise StaleCheckpoint
 
-    async def _fold(self, connection: AsyncConnection, advances: list[Advance]) -> Changes:
-        entries = []
+    async def _change_rows(self, connection: AsyncConnection, advances: list[Advance]) -> None:
+        entries: dict[str, list[_Entry]] = {}
+        locks: list[tuple[int, LockDecision]] = []
         before: dict[str, TaskState] = {}
-        to_load: list[Row] = []
+        to_load: dict[Row, str] = {}
         seen: set[str] = set()
         for _, accepted in advances:
             for decision, checkpoint, stored in accepted:
+                if type(decision) is LockDecision:
+                    locks.append((checkpoint.partition, decision))
                 if type(decision) is not Decision or decision.task is None or decision.live is None:
                     continue
                 key = decision.task.key
-                entries.append((checkpoint.partition, checkpoint.sequence, key, decision, stored))
+                entries.setdefault(key, []).append((checkpoint.partition, checkpoint.sequence, key, decision, stored))
                 if key not in seen and decision.events:
                     seen.add(key)
-                    if (state := self._recent.get(key) or self._older.get(key)) is not None:
+                    if (state := self._cache.get(key)) is not None:
                         before[key] = state
                     elif type(decision.events[0]) not in (TaskRegistered, TaskImported):
-                        to_load.append(task_columns(decision.task))
-        for row in await select_rows(connection, self._tables.live, to_load):
-            state = state_of(row)
-            before[state.task.key] = state
+                        to_load[task_columns(decision.task)] = key
+        portions = [list(to_load)]
+        if len(to_load) > _TOO_FEW_TO_WEIGH:
+            portions = await in_portions(connection, self._tables.live, portions[0], _PORTION_BYTES)
+        for portion in portions[1:]:
+            own = [entries.pop(to_load[row]) for row in portion]
+            await self._fold(connection, await self._read(connection, portion), own, [])
+        await self._fold(connection, before | await self._read(connection, portions[0]), entries.values(), locks)
+
+    async def _read(self, connection: AsyncConnection, keys: list[Row]) -> dict[str, TaskState]:
+        try:
+            states = [state_of(row) for row in await select_rows(connection, self._tables.live, keys)]
+        except (ValueError, TypeError) as error:
+            raise TablesDiverged(f"a row holds a value that no projector wrote: {error}") from None
+        return {state.task.key: state for state in states}
+
+    async def _fold(
+        self,
+        connection: AsyncConnection,
+        before: dict[str, TaskState],
+        entries: Iterable[list[_Entry]],
+        locks: list[tuple[int, LockDecision]],
+    ) -> None:
         changes = Changes(before)
-        for entry in entries:
+        for entry in chain.from_iterable(entries):
             changes.add(*entry)
-        for previous, accepted in advances:
-            for record, _, _ in accepted:
-                if type(record) is LockDecision:
-                    changes.add_lock(previous.partition, record)
-        return changes
+        for lock in locks:
+            changes.add_lock(*lock)
+        try:
+            await self._write(connection, changes)
+        except IntegrityError as error:
+            raise TablesDiverged(f"the tables refused a decision: {str(error.orig).splitlines()[0]}") from None
+        for key, state in changes.after.items():
+            self._cache.put(key, state)
 
     async def _write(self, connection: AsyncConnection, changes: Changes) -> None:
         tables = self._tables
@@ -136,14 +165,3 @@ class Projection:
                 wanted["key_hash"] = key_hash(key)
             await connection.execute(delete(tables.values).filter_by(**wanted))
         await write_rows(connection, tables.values, list(changes.stored_values.values()), "replace")
-
-    def _remember(self, states: dict[str, TaskState]) -> None:
-        if len(self._recent) > _CACHED_TASKS:
-            self._recent, self._older = {}, self._recent
-        for key, state in states.items():
-            # Payloads have no useful bound in memory, so those tasks are read back when needed.
-            if state.deferral is None and state.resume_event is None and state.policy.run is None:
-                self._recent[key] = state
-            else:
-                self._recent.pop(key, None)
-                self._older.pop(key, None)

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import secrets
+import uuid
 from dataclasses import asdict
 
 import pytest
@@ -52,9 +53,12 @@ def _listed(found):
     return found if isinstance(found, list) else [found]
 
 
-@pytest.mark.parametrize("also", [[], ["executor_presence", "attemptlog_version"]], ids=["projected", "all"])
+@pytest.mark.parametrize(
+    "also", [[], ["executor_presence", "attemptlog_version", "attemptlog_stream"]], ids=["projected", "all"]
+)
 async def test_dropped_tables_are_rebuilt_equal_to_the_originals(stream, also):
     stack = stream.stack
+    await stream.run([command("acquire", OTHER, lock="db", limit=1, attempt_id=str(uuid.uuid4()), dispatch=1)])
     before = await contents(stack), await layout(stack)
     assert all(before[0].values())
     await execute(stack, *(f"DROP TABLE {name}" for name in [*TABLES.metadata.tables, *also]))

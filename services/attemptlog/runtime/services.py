@@ -23,7 +23,8 @@ from attemptlog.runtime.gauges import Gauges
 from attemptlog.runtime.http import HttpServer
 from attemptlog.runtime.log_watch import LogWatch
 from attemptlog.runtime.waiting import wait_for_log
-from attemptlog.tables.database import create_tables, open_database, verify_tables
+from attemptlog.tables.database import open_database, verify_tables
+from attemptlog.tables.identity import claim_tables, guard_stream, verify_stream
 
 Role = Literal["writer", "projector", "api", "scheduler"]
 ALL_ROLES: tuple[Role, ...] = get_args(Role)
@@ -64,7 +65,8 @@ class Process:
 async def initialise(settings: Settings) -> None:
     async with open_database(settings) as engine:
         await create_log(settings)
-        await create_tables(engine, settings)
+        async with open_log(settings) as log:
+            await claim_tables(engine, settings, log)
 
 
 @asynccontextmanager
@@ -80,7 +82,7 @@ async def running(
         if set(roles) != {"scheduler"}:
             log, gateway = await wait_for_log(lambda: _open_log(stack, settings, "api" in roles), listener)
         if engine is not None:
-            await _check_tables(engine)
+            await _check_tables(engine, log)
         process = Process(stack, await stack.enter_async_context(task_group()))
         if log is not None:
             _start_consumers(process, settings, roles, log, engine)
@@ -115,9 +117,12 @@ async def _open_log(stack: AsyncExitStack, settings: Settings, for_api: bool) ->
     return log, gateway
 
 
-async def _check_tables(engine: AsyncEngine) -> None:
+async def _check_tables(engine: AsyncEngine, log: Log | None) -> None:
     """Wrong credentials or absent tables stop the start. An outage does not: commands need no database."""
     try:
+        if log is not None:
+            guard_stream(engine, log)
+            await verify_stream(engine, log)
         await verify_tables(engine)
     except Unavailable as error:
         logger.warning("starting without the database; what needs it will wait", error=str(error))

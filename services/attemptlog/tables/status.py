@@ -9,6 +9,7 @@ from attemptlog.log import open_log
 from attemptlog.log.decisions import Follower
 from attemptlog.log.interface import Log
 from attemptlog.tables.database import open_database, reading
+from attemptlog.tables.identity import guard_stream
 from attemptlog_events.chain import Checkpoint
 from attemptlog_projections.projection import read_checkpoints
 
@@ -62,4 +63,5 @@ async def read_status(log: Log, engine: AsyncEngine, heads: dict[int, Checkpoint
 async def read_status_directly(settings: Settings) -> Status:
     """For a deployment that has no API."""
     async with open_log(settings) as log, open_database(settings) as engine:
+        guard_stream(engine, log)
         return await read_status(log, engine, (await Follower.from_now(log)).heads)

@@ -11,6 +11,7 @@ from attemptlog.base.settings import Settings
 from attemptlog.log import open_log
 from attemptlog.log.interface import Log
 from attemptlog.tables.database import open_database, reading, verify_tables
+from attemptlog.tables.identity import verify_stream
 from attemptlog.tools.audit.forwarding import check_forwarding
 from attemptlog.tools.audit.heads import Head
 from attemptlog.tools.audit.locks import check_grants
@@ -32,6 +33,7 @@ async def audit(
     async with open_log(settings) as log, open_database(settings) as engine, task_group() as group:
         if foreign := [head for head in earlier_heads if head.partition >= log.partitions]:
             raise BadInput(f"--since-head: this stream has no partition {foreign[0].partition}")
+        await verify_stream(engine, log)
         await verify_tables(engine)
         async with reading(engine) as snapshot:
             projected = await begin_snapshot(snapshot)

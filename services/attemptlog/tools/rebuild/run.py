@@ -15,12 +15,14 @@ from attemptlog.log.decisions import verify_checkpoint
 from attemptlog.log.interface import Log
 from attemptlog.tables.database import create_tables, database_errors, open_database, verify_tables
 from attemptlog.tables.errors import LockNotGiven
+from attemptlog.tables.identity import verify_stream
 from attemptlog.tools.progress import Stage, silently
 from attemptlog.tools.rebuild.exclusion import sole_rebuilder
 from attemptlog.tools.rebuild.filling import Filler
 from attemptlog_events.chain import ChainBroken
 from attemptlog_projections.blockers import end_frozen_projectors
 from attemptlog_projections.changes import TablesDiverged
+from attemptlog_projections.identity import store_stream, stored_stream
 from attemptlog_projections.migrate import stored_revision
 from attemptlog_projections.projection import read_checkpoints
 from attemptlog_projections.staging import Staging
@@ -46,6 +48,8 @@ async def rebuild(
         with database_errors():
             if await stored_revision(engine) is None:
                 await create_tables(engine, settings)
+            if not force:
+                await verify_stream(engine, log)
             await verify_tables(engine)
             try:
                 async with sole_rebuilder(engine) as connection:
@@ -74,7 +78,9 @@ class _Rebuild:
             await self._staging.create()
         starts = {p: (await self._filler.start_from_snapshot(p, offsets)).sequence for p, offsets in expired.items()}
         async with self._connection.begin():
-            kept = await self._staging.keep_decisions(starts)
+            is_ours = await self._connection.run_sync(stored_stream) in (None, self._log.stream_id)
+        async with self._connection.begin():
+            kept = await self._staging.keep_decisions(starts if is_ours else {})
         await self._filler.catch_up(self._stage("decisions projected", sum(map(len, held.values()))))
         async with self._connection.begin():
             await self._staging.prepare()
@@ -93,7 +99,7 @@ class _Rebuild:
                 )
 
     async def _refuse_other_history(self) -> None:
-        """Tables that know more than the log may be the only record of it, or belong to another stream."""
+        """Tables that know more than the log may be the only record of it."""
         async with self._connection.begin():
             exists = TABLES.checkpoints in await self._staging.serving()
             checkpoints = await read_checkpoints(self._connection) if exists else {}
@@ -105,7 +111,7 @@ class _Rebuild:
                     await verify_checkpoint(self._log, checkpoint, offsets)
             except (ChainBroken, MissingRecords) as error:
                 raise AttemptlogError(
-                    f"the tables hold decisions that this log does not ({error}). Check the prefix and the schema; "
+                    f"the tables hold decisions that this log does not ({error}); "
                     "--force replaces the tables all the same"
                 ) from None
 
@@ -133,3 +139,4 @@ class _Rebuild:
                 # Level with the log, the new tables are not behind the old ones: no reader sees time go back.
                 await self._filler.catch_up()
                 await self._staging.swap()
+                await store_stream(self._connection, self._log.stream_id, "replace")
