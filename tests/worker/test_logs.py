@@ -1,75 +1,31 @@
-"""Storing, shipping and reading logs."""
+"""Shipping logs."""
 
 import asyncio
 import re
 import uuid
-from dataclasses import asdict, replace
-
-import pytest
 
 from attemptlog.base.tokens import Tokens
 from attemptlog.client.http import ApiClient
-from attemptlog.task_logs.reading import PAGE_BYTES, read_log
-from attemptlog.task_logs.store import CHUNK_BYTES, LogStore
+from attemptlog.task_logs.store import LogStore
+from attemptlog.worker.log_backlog import Budget
 from attemptlog.worker.log_shipper import LogShipper
 from tests.support.commands import command, running
 from tests.worker.support import eventually, log_page, submit, whole_log
 
-ATTEMPT = uuid.UUID(int=1)
+
+def stored_text(stack, attempt):
+    return b"".join(LogStore(str(stack.folder / "logs")).open(attempt, 1, settled=False).blocks()).decode()
 
 
-@pytest.fixture(params=["folder", "object store"])
-def store(request, tmp_path):
-    return LogStore(str(tmp_path) if request.param == "folder" else f"memory://{uuid.uuid4().hex}")
+def finished_output(data):
+    output = asyncio.StreamReader()
+    output.feed_data(data)
+    output.feed_eof()
+    return output
 
 
-def read(store, offset=0, ended=True, settled=False):
-    return tuple(read_log(store, ATTEMPT, offset, ended=ended, settled=settled))
-
-
-def test_a_character_is_never_split(store):
-    euro = "€".encode()
-    for _ in range(2):
-        store.write(ATTEMPT, 1, 0, b"a" + euro[:2], last=False)
-    assert read(store) == ("a", 1, False)
-    store.write(ATTEMPT, 1, 3, euro[2:] + b"b\xff\xe2", last=True)
-    assert read(store, 1) == ("€b\ufffd\ufffd", 7, True)
-    assert read(store, -5) == ("b\ufffd\ufffd", 7, True)
-    assert read(store, -100)[0] == "a€b\ufffd\ufffd"
-
-
-def test_a_page_is_bounded(store):
-    store.write(ATTEMPT, 1, 0, ("€" * 100_000).encode(), last=True)
-    first, offset, complete = read(store)
-    assert offset <= PAGE_BYTES and not complete
-    assert first + read(store, offset)[0] == "€" * 100_000
-
-
-def test_a_later_dispatch_waits_for_the_end_of_the_earlier_one(store):
-    store.write(ATTEMPT, 1, 0, b"one ", last=False)
-    store.write(ATTEMPT, 2, 0, b"three", last=True)
-    assert read(store) == ("one ", 4, False)
-    assert read(store, settled=True) == ("one three", 9, True)
-    store.write(ATTEMPT, 1, 4, b"two ", last=True)
-    assert read(store, 4) == ("two three", 13, True)
-    assert read(store, 4, ended=False) == ("two three", 13, False)
-
-
-def test_the_route_tells_an_empty_log_from_an_unknown_one(embedded_stack, task):
-    stack = embedded_stack
-    attempt = stack.send_all(running(task))[-1].live.attempt_id
-    assert log_page(stack, task) == {"try_number": 1, "text": "", "next_offset": 0, "complete": False}
-    for query in (
-        asdict(task) | {"try_number": 2},
-        asdict(task) | {"try_number": 0},
-        asdict(replace(task, task_id="x")),
-    ):
-        assert stack.http.get("/v1/logs", params=query).status_code == 404
-    reader = {"Authorization": f"Bearer {Tokens.from_settings(stack.settings).mint('r', 'read', 60)}"}
-    assert stack.http.put(f"/v1/logs/{attempt}/1/0", content=b"x", headers=reader).status_code == 403
-    assert stack.http.put(f"/v1/logs/{attempt}/1/0", content=bytes(CHUNK_BYTES + 1)).status_code == 413
-    stack.send(command("finish", task, try_number=1, state="success"))
-    assert log_page(stack, task) == {"try_number": 1, "text": "", "next_offset": 0, "complete": True}
+async def unechoed(data):
+    pass
 
 
 def test_an_outage_neither_blocks_a_task_nor_loses_its_log(embedded_stack, task, proxy, start_worker, script):
@@ -95,9 +51,52 @@ async def test_what_exceeds_the_backlog_is_counted_in_the_log(embedded_stack, pr
     output.feed_eof()
     async with ApiClient(proxy.url, embedded_stack.token) as api:
         await LogShipper(api, attempt, 1, backlog=100_000).ship(output, echo)
-    text = read_log(LogStore(str(embedded_stack.folder / "logs")), attempt, 0, ended=True, settled=False).text
+    text = stored_text(embedded_stack, attempt)
     dropped = int(re.search(r"(\d+) bytes were dropped", text)[1])
     assert text.count("#") == 1_000_000 - dropped >= 100_000
+
+
+async def test_all_attempts_together_stay_within_the_budget_and_keep_their_beginnings_and_ends(embedded_stack, proxy):
+    budget, used, size = Budget(1_000_000), [], 600_000
+    attempts, data = [uuid.uuid4() for _ in range(8)], b"first" + b"#" * size + b"last"
+
+    async def echo(piece):
+        used.append((len(piece), budget.used))
+        if sum(length for length, _ in used) == len(data) * len(attempts):
+            proxy.mend()
+
+    proxy.cut()
+    async with ApiClient(proxy.url, embedded_stack.token) as api:
+        await asyncio.gather(
+            *(LogShipper(api, it, 1, budget=budget).ship(finished_output(data), echo) for it in attempts)
+        )
+    assert max(total for _, total in used) <= 1_000_000 and budget.used == 0
+    for attempt in attempts:
+        text = stored_text(embedded_stack, attempt)
+        assert text.startswith("first#") and text.endswith("#last")
+        assert text.count("#") + sum(map(int, re.findall(r"(\d+) bytes were dropped", text))) == size
+
+
+async def test_a_log_is_shipped_after_the_workers_token_has_expired(embedded_stack, task):
+    tokens, output = Tokens.from_settings(embedded_stack.settings), asyncio.StreamReader()
+    attempt = embedded_stack.send_all(running(task))[-1].live.attempt_id
+    async with ApiClient(embedded_stack.url, tokens.mint("w", "worker", 600)) as api:
+        shipping = asyncio.create_task(LogShipper(api, attempt, 1, task=task).ship(output, unechoed))
+        output.feed_data(b"first ")
+        await asyncio.to_thread(eventually, lambda: stored_text(embedded_stack, attempt))
+        api.http.headers["Authorization"] = f"Bearer {tokens.mint('w', 'worker', -60)}"
+        output.feed_data(b"second")
+        output.feed_eof()
+        await shipping
+    assert stored_text(embedded_stack, attempt) == "first second"
+
+
+async def test_a_refused_log_is_given_up_and_does_not_block_its_task(embedded_stack):
+    attempt, output = uuid.uuid4(), finished_output(bytes(3_000_000))
+    embedded_stack.http.put(f"/v1/logs/{attempt}/1/0?last=true", content=b"done").raise_for_status()
+    async with ApiClient(embedded_stack.url, embedded_stack.token) as api:
+        await (shipper := LogShipper(api, attempt, 1, backlog=100_000)).ship(output, unechoed)
+    assert output.at_eof() and "has ended" in shipper.problem
 
 
 def test_logs_follows_a_try_and_then_shows_it_as_the_failed_one(

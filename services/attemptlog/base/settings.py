@@ -54,6 +54,8 @@ class Settings(BaseSettings):
     snapshots_kept: int = Field(default=2, ge=2)
 
     logs_url: str | None = None
+    logs_cap_mib: int = Field(default=100, ge=4)
+    logs_leave_free_mib: int = Field(default=1024, ge=0)
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     log_format: Literal["auto", "json", "console"] = "auto"
 

@@ -1,57 +1,46 @@
-"""Reading a stretch of an attempt's log as text."""
+"""Reading a stretch of a log as text, forwards or backwards."""
 
 import codecs
-from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple
-from uuid import UUID
 
-from attemptlog.task_logs.store import Chunk, LogStore
+from attemptlog.task_logs.contents import Contents, Piece
 
 PAGE_BYTES = 256 * 1024
-_PAGE_CHUNKS = 200
 _CONTINUATION_BYTES = bytes(range(0x80, 0xC0))
 
 
 class Stretch(NamedTuple):
     text: str
+    offset: int
     next_offset: int
     complete: bool
 
 
-def read_log(store: LogStore, attempt_id: UUID, offset: int, *, ended: bool, settled: bool) -> Stretch:
-    """`ended`: no process will write more. `settled`: a chunk that is still missing is no longer waited for."""
-    stored = store.chunks(attempt_id)
-    chunks = stored if settled else _before_any_gap(stored)
-    size = sum(chunk.size for chunk in chunks)
-    start = max(0, size + offset) if offset < 0 else offset
-    data = _read(store, chunks, start)
-    end = start + len(data)
-    all_shipped = settled or not stored or (len(chunks) == len(stored) and stored[-1].last)
-    complete = ended and all_shipped and end >= size
-    if offset < 0 and start > 0:
-        data = data[:3].lstrip(_CONTINUATION_BYTES) + data[3:]
+def read_from(log: Contents, offset: int, *, ended: bool) -> Stretch:
+    """`ended`: no process will write more. A negative offset counts from the end."""
+    start = max(0, log.size + offset) if offset < 0 else offset
+    piece = log.read(start, PAGE_BYTES)
+    skipped = _broken_character(piece.data) if offset < 0 < start else 0
+    return _as_text(log, piece, start, skipped, ended)
+
+
+def read_before(log: Contents, end: int | None, limit: int, *, ended: bool) -> Stretch:
+    """The lines that end at this offset, or at the log's end. Only a line longer than `limit` is split."""
+    end = log.size if end is None else min(end, log.size)
+    start, at_an_edge = log.reach_back(end, limit)
+    piece = log.read(start, end - start) if start < end else Piece(b"", end)
+    whole = at_an_edge or piece.dropped
+    skipped = 0 if whole else piece.data.find(b"\n", 0, -1) + 1 or _broken_character(piece.data[:-1])
+    return _as_text(log, piece, start, skipped, ended)
+
+
+def _broken_character(data: bytes) -> int:
+    """How many of the first bytes are the rest of a character."""
+    return len(data[:3]) - len(data[:3].lstrip(_CONTINUATION_BYTES))
+
+
+def _as_text(log: Contents, piece: Piece, start: int, skipped: int, ended: bool) -> Stretch:
+    complete = ended and log.all_shipped and piece.end >= log.size
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-    text = decoder.decode(data, final=complete)
-    return Stretch(text, end - len(decoder.getstate()[0]), complete)
-
-
-def _before_any_gap(chunks: Sequence[Chunk]) -> Sequence[Chunk]:
-    """A resumed attempt can write before its last dispatch has shipped everything, which would shift the offsets."""
-    for count, (chunk, following) in enumerate(pairwise(chunks), 1):
-        if following.dispatch != chunk.dispatch and not chunk.last:
-            return chunks[:count]
-    return chunks
-
-
-def _read(store: LogStore, chunks: Sequence[Chunk], start: int) -> bytes:
-    parts: list[bytes] = []
-    room = PAGE_BYTES
-    for chunk in chunks:
-        if start < chunk.size:
-            parts.append(store.read(chunk, start, min(chunk.size, start + room)))
-            room -= len(parts[-1])
-            if room <= 0 or len(parts) == _PAGE_CHUNKS:
-                break
-        start = max(0, start - chunk.size)
-    return b"".join(parts)
+    text = decoder.decode(piece.data[skipped:], final=complete or piece.before_gap)
+    return Stretch(text, start + skipped, piece.end - len(decoder.getstate()[0]), complete)

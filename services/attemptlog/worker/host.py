@@ -9,6 +9,7 @@ from functools import partial
 from attemptlog.base.aio import cancel, task_group
 from attemptlog.client.http import ApiClient
 from attemptlog.worker.claims import Claim, Executor
+from attemptlog.worker.log_backlog import Budget
 from attemptlog.worker.log_shipper import Echo, LogShipper
 from attemptlog.worker.output import Masker, TaskOutput
 from attemptlog.worker.process_tree import LINGER_SECONDS, ProcessTree, process_tree
@@ -34,6 +35,7 @@ class Host:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     _group: asyncio.TaskGroup = field(init=False)
     _shipping: dict[Claim, tuple[TaskOutput, "asyncio.Task[None]"]] = field(default_factory=dict)
+    _unshipped: Budget = field(default_factory=Budget)
     _echoing: int = 0
 
     @asynccontextmanager
@@ -86,9 +88,11 @@ class Host:
                 await cancel(unfinished)
 
     async def _ship(self, claim: Claim, output: TaskOutput) -> None:
-        shipper = LogShipper(self.log_api, claim.attempt_id, claim.dispatch)
+        shipper = LogShipper(self.log_api, claim.attempt_id, claim.dispatch, task=claim.task, budget=self._unshipped)
         try:
             await shipper.ship(output, partial(self._echo, output))
+            if shipper.problem:
+                self.say(f"{claim}: the rest of its log was refused: {shipper.problem}")
         except asyncio.CancelledError:
             self.say(f"{claim}: the end of its log is lost: {shipper.problem or 'it was not stored in time'}")
             raise

@@ -4,90 +4,129 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from dataclasses import asdict
+from functools import partial
 from uuid import UUID
 
-from attemptlog.base.errors import AttemptlogError
+from attemptlog.base.aio import task_group
+from attemptlog.base.errors import AttemptlogError, NotAllowed, Unavailable
+from attemptlog.base.retry import retrying
 from attemptlog.client.http import ApiClient
 from attemptlog.task_logs.store import CHUNK_BYTES
+from attemptlog.worker.log_backlog import BACKLOG_BYTES, Backlog, Budget
+from attemptlog_events.task import Task
 
-BACKLOG_BYTES = 64 * 1024 * 1024
-_STALL_SECONDS = 1.0
-_RETRY_SECONDS = 0.5
+_STALL_SECONDS = 3.0
+# The attempt's token is renewed with an upload, so a silent task sends an empty one now and then.
+_TOKEN_SECONDS = 86400
+_LONGEST_SILENCE = _TOKEN_SECONDS / 24
 Echo = Callable[[bytes], Awaitable[None]]
 
 
 class LogShipper:
-    """Keeps up to `backlog` bytes through an outage. What does not fit is dropped, and the log says how much."""
+    """Keeps up to `backlog` bytes through an outage. What does not fit is dropped, and the log says how much.
 
-    def __init__(self, api: ApiClient, attempt_id: UUID, dispatch: int, backlog: int = BACKLOG_BYTES) -> None:
+    Given the `task`, it ships with a token of the attempt's own, which outlives the worker's.
+    """
+
+    def __init__(
+        self,
+        api: ApiClient,
+        attempt_id: UUID,
+        dispatch: int,
+        backlog: int = BACKLOG_BYTES,
+        *,
+        task: Task | None = None,
+        budget: Budget | None = None,
+    ) -> None:
         self.problem: str | None = None
         self._api = api
-        self._path = f"/v1/logs/{attempt_id}/{dispatch}"
-        self._backlog = backlog
-        self._unsent = bytearray()
-        self._dropped = 0
-        self._closed = False
+        self._attempt_id, self._dispatch, self._task = attempt_id, dispatch, task
+        self._backlog = Backlog(backlog)
+        self._budget = budget or Budget()
+        self._token: str | None = None
+        self._closed = self._stalled = self._refused = False
         self._written, self._urgent, self._shipped = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
     async def ship(self, output: asyncio.StreamReader, echo: Echo) -> None:
-        """Returns when the output has ended and all of it is stored."""
-        async with asyncio.TaskGroup() as group:
-            group.create_task(self._collect(output, echo))
-            group.create_task(self._send_all())
+        """Returns when the output has ended and all of it is stored, or `problem` says why it was refused."""
+        self._budget.backlogs.add(self._backlog)
+        try:
+            async with task_group() as group:
+                group.create_task(self._collect(output, echo))
+                await self._send_unless_refused()
+        finally:
+            self._budget.backlogs.discard(self._backlog)
 
     async def _collect(self, output: asyncio.StreamReader, echo: Echo) -> None:
         while data := await output.read(65536):
-            if await self._has_room():
-                self._append(data)
-            else:
-                self._dropped += len(data)
+            await self._wait_for_room()
+            if not self._refused:
+                self._backlog.add(data)
+                self._budget.enforce()
+                self._written.set()
+                if self._is_worth_a_chunk():
+                    self._urgent.set()
             await echo(data)
         self._closed = True
-        self._append(b"")
+        self._written.set()
+        self._urgent.set()
 
-    async def _has_room(self) -> bool:
+    async def _wait_for_room(self) -> None:
         """A task that outruns a working API is slowed down. One whose API has stalled is not."""
-        if len(self._unsent) >= self._backlog and not self._dropped:
+        while not (self._stalled or self.problem) and self._budget.should_slow(self._backlog):
             self._shipped.clear()
             await _within(_STALL_SECONDS, self._shipped)
-        return len(self._unsent) < self._backlog
+            self._stalled = not self._shipped.is_set()
 
-    def _append(self, data: bytes) -> None:
-        if self._dropped:
-            self._unsent += b"\n[attemptlog: %d bytes were dropped while logs could not be stored]\n" % self._dropped
-            self._dropped = 0
-        self._unsent += data
-        self._written.set()
-        if self._closed or len(self._unsent) >= min(CHUNK_BYTES, self._backlog):
-            self._urgent.set()
+    def _is_worth_a_chunk(self) -> bool:
+        return self._closed or self._backlog.waiting >= min(CHUNK_BYTES, self._backlog.limit)
+
+    async def _send_unless_refused(self) -> None:
+        try:
+            await retrying(self._sign_in, on_outage=self._note_outage)
+            await self._send_all()
+        except AttemptlogError as refusal:
+            self.problem, self._refused = str(refusal), True
+            self._backlog.cut(0)
 
     async def _send_all(self) -> None:
-        began, offset, last = time.monotonic(), 0, False
+        backlog, began, offset, last = self._backlog, time.monotonic(), 0, False
         while not last:
-            await self._written.wait()
+            await _within(_LONGEST_SILENCE, self._written)
             # Each chunk is an object, so a long task ships less often.
             await _within(min(5.0, 0.1 + (time.monotonic() - began) / 30), self._urgent)
-            chunk = bytes(self._unsent[:CHUNK_BYTES])
-            last = self._closed and len(chunk) == len(self._unsent)
-            await self._send(offset, chunk, last)
-            offset += len(chunk)
-            del self._unsent[: len(chunk)]
+            backlog.take(self._budget.chunk_size())
+            last = self._closed and backlog.is_empty
+            await retrying(partial(self._send, offset, last), on_outage=self._note_outage)
+            offset += len(backlog.sending)
+            backlog.sending, self.problem, self._stalled = b"", None, False
             self._shipped.set()
-            if not self._closed and len(self._unsent) < CHUNK_BYTES:
+            if not self._is_worth_a_chunk():
                 self._urgent.clear()
-                if not self._unsent:
+                if backlog.is_empty:
                     self._written.clear()
 
-    async def _send(self, offset: int, chunk: bytes, last: bool) -> None:
-        while True:
-            try:
-                await self._api.request("PUT", f"{self._path}/{offset}", content=chunk, params={"last": last})
-            except AttemptlogError as error:
-                self.problem = str(error)
-                await asyncio.sleep(_RETRY_SECONDS)
-            else:
-                self.problem = None
+    async def _sign_in(self) -> None:
+        if self._task is not None:
+            attempt = {"task": asdict(self._task), "attempt_id": str(self._attempt_id), "dispatch": self._dispatch}
+            minted = await self._api.request("POST", "/v1/attempt-tokens", json=attempt | {"lifetime": _TOKEN_SECONDS})
+            self._token = minted.json()["token"]
+
+    async def _send(self, offset: int, last: bool) -> None:
+        path = f"/v1/logs/{self._attempt_id}/{self._dispatch}/{offset}"
+        put = partial(self._api.request, "PUT", path, content=self._backlog.sending, params={"last": last})
+        if self._token is not None:
+            # Refused after a change of key, or by an earlier release. The worker's own token may still do.
+            with suppress(NotAllowed):
+                answer = await put(headers={"Authorization": f"Bearer {self._token}"})
+                self._token = answer.headers.get("Refreshed-API-Token", self._token)
                 return
+        await put()
+        self._token = None
+
+    def _note_outage(self, outage: Unavailable) -> None:
+        self.problem = str(outage)
 
 
 async def _within(seconds: float, event: asyncio.Event) -> None:

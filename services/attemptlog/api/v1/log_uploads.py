@@ -1,0 +1,101 @@
+"""The route that takes the attempts' logs, and who may still add to which."""
+
+import time
+from datetime import UTC, datetime, timedelta
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import APIRouter, HTTPException, Path, Request, Response
+
+from attemptlog.api.shared.auth import Holder
+from attemptlog.api.shared.bodies import read_body
+from attemptlog.api.shared.context import ApiContext, Context
+from attemptlog.api.shared.log_store import UPLOADS, in_thread
+from attemptlog.base.errors import NotFound
+from attemptlog.base.tokens import AttemptGrant, Principal
+from attemptlog.tables.database import reading
+from attemptlog.task_logs.store import CHUNK_BYTES, ChunkRefused, open_store
+from attemptlog_events import limits
+from attemptlog_projections.progress import Progress, attempt_progress
+
+LARGEST_OFFSET = 10**15 - 1
+BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
+# As long as a worker keeps trying after its report.
+_LATE_UPLOADS = timedelta(minutes=10)
+_RENEWED_AFTER_SHARE = 0.02
+
+router = APIRouter()
+
+
+@router.put(
+    "/logs/{attempt_id}/{dispatch}/{offset}",
+    status_code=204,
+    openapi_extra={"requestBody": {"content": BINARY}},
+    responses={
+        409: {"description": "The chunk would change what is stored, or add to a log that is complete"},
+        413: {"description": "The chunk is over 1 MiB"},
+    },
+)
+async def write_logs(
+    request: Request,
+    response: Response,
+    context: Context,
+    holder: Holder,
+    attempt_id: UUID,
+    dispatch: Annotated[int, Path(ge=1, le=limits.INTEGER)],
+    offset: Annotated[int, Path(ge=0, le=LARGEST_OFFSET)],
+    last: bool = False,
+) -> None:
+    """Stores the next chunk of a dispatch's output. Sending the same chunk again is safe.
+
+    It takes a worker's token or the attempt's own, which `Refreshed-API-Token` renews while the attempt runs.
+    """
+    _require_scope(holder, attempt_id, dispatch)
+    chunk = (attempt_id, dispatch, offset, await read_body(request, CHUNK_BYTES))
+    # An operator may also bring the logs of attempts that ran elsewhere.
+    is_operator = isinstance(holder, Principal) and holder.scope == "operator"
+    progress = None if is_operator else await _progress(context, holder, attempt_id, dispatch)
+    try:
+        if progress is None or _is_in_time(holder, progress):
+            await in_thread(UPLOADS, lambda: open_store(context.settings).write(*chunk, last=last))
+        elif not await in_thread(UPLOADS, lambda: open_store(context.settings).holds(*chunk, last=last)):
+            raise ChunkRefused("the try ended over ten minutes ago, so its log is complete")
+    except ChunkRefused as refusal:
+        raise HTTPException(409, str(refusal)) from None
+    if isinstance(holder, AttemptGrant) and progress is not None and progress.is_running(dispatch):
+        lifetime = holder.expires - holder.issued
+        if time.time() - holder.issued > lifetime * _RENEWED_AFTER_SHARE:
+            renewed = context.tokens.mint_for_attempt(attempt_id, holder.task, dispatch, lifetime, actor=holder.actor)
+            response.headers["Refreshed-API-Token"] = renewed
+
+
+def _require_scope(holder: Principal | AttemptGrant, attempt_id: UUID, dispatch: int) -> None:
+    if isinstance(holder, Principal):
+        if holder.scope == "read":
+            raise HTTPException(403, "this needs a token with at least the scope worker; see `attemptlog token`")
+    elif holder.scope != "execution" or (holder.attempt_id, holder.dispatch) != (attempt_id, dispatch):
+        raise HTTPException(403, "an attempt's token may store only the log of its own dispatch")
+
+
+async def _progress(context: ApiContext, holder: Principal | AttemptGrant, attempt_id: UUID, dispatch: int) -> Progress:
+    """A refusal is never made from tables that lag."""
+    async with reading(context.engine) as connection:
+        found = await attempt_progress(connection, attempt_id)
+    if found is None or found.dispatch < dispatch:
+        named = holder.task if isinstance(holder, AttemptGrant) else None
+        await context.catch_up(found.task if found else named)
+        async with reading(context.engine) as connection:
+            found = await attempt_progress(connection, attempt_id)
+    if found is None:
+        raise NotFound(f"no task has the attempt {attempt_id}")
+    if found.dispatch < dispatch:
+        raise HTTPException(409, f"the attempt has had no dispatch {dispatch}")
+    return found
+
+
+def _is_in_time(holder: Principal | AttemptGrant, progress: Progress) -> bool:
+    """A token from before the end is that of the worker which ran it, and which may have been cut off since."""
+    if progress.ended_at is None or datetime.now(UTC) - progress.ended_at < _LATE_UPLOADS:
+        return True
+    # `issued` is rounded down to a second.
+    return isinstance(holder, AttemptGrant) and holder.issued + 1 <= progress.ended_at.timestamp()
