@@ -9,12 +9,16 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from attemptlog.base.errors import AttemptlogError, BadInput, NotAllowed, NotFound, Unavailable
     from attemptlog.base.settings import Settings
+    from attemptlog.client.attempt import Attempt, SyncAttempt
     from attemptlog.client.client import Client
+    from attemptlog.client.endings import AttemptStopped, TaskFinished
     from attemptlog.client.sync import SyncClient
     from attemptlog.client.views import TaskView, TryView
     from attemptlog_events import Checkpoint, Decision, InvalidCommand, Task, commands
 
 __all__ = [
+    "Attempt",
+    "AttemptStopped",
     "AttemptlogError",
     "BadInput",
     "Checkpoint",
@@ -24,21 +28,27 @@ __all__ = [
     "NotAllowed",
     "NotFound",
     "Settings",
+    "SyncAttempt",
     "SyncClient",
     "Task",
+    "TaskFinished",
     "TaskView",
     "TryView",
     "Unavailable",
     "commands",
 ]
 _OWN_MODULES = {
+    "Attempt": "client.attempt",
+    "AttemptStopped": "client.endings",
     "AttemptlogError": "base.errors",
     "BadInput": "base.errors",
     "Client": "client.client",
     "NotAllowed": "base.errors",
     "NotFound": "base.errors",
     "Settings": "base.settings",
+    "SyncAttempt": "client.attempt",
     "SyncClient": "client.sync",
+    "TaskFinished": "client.endings",
     "TaskView": "client.views",
     "TryView": "client.views",
     "Unavailable": "base.errors",

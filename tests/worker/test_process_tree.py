@@ -7,9 +7,9 @@ import uuid
 import psutil
 import pytest
 
+from attemptlog.client.lease import Lease, heartbeat_interval
 from attemptlog.worker.ending import Ending
 from attemptlog.worker.guardian import now
-from attemptlog.worker.lease import Lease, heartbeat_interval
 from attemptlog.worker.process_tree import process_tree
 
 

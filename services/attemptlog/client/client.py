@@ -1,19 +1,22 @@
 """The Python client, over either way in: the log or the API."""
 
-from collections.abc import AsyncGenerator, Iterable, Mapping
-from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, aclosing, asynccontextmanager
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import SecretStr
 
 from attemptlog.base.errors import BadInput
 from attemptlog.base.settings import Settings
+from attemptlog.client.attempt import HEARTBEAT_SECONDS, Attempt
 from attemptlog.client.http import REQUEST_SECONDS, ApiClient
 from attemptlog.client.outgoing import CommandLike
 from attemptlog.client.reading import Reading
+from attemptlog.client.turn import Turn
 from attemptlog_events.chain import Checkpoint
 from attemptlog_events.records import Decision
+from attemptlog_events.task import Task
 
 if TYPE_CHECKING:
     from attemptlog.client.direct import LogClient
@@ -79,6 +82,10 @@ class Client(Reading):
             self._api = ApiClient.from_settings(self._settings, self._timeout, each_request)
         return self._api
 
+    @property
+    def can_read(self) -> bool:
+        return self._api is not None or bool(self._settings.url and self._settings.token)
+
     async def send(self, command: CommandLike) -> Decision:
         """Publishes a command and returns its decision."""
         return (await self.send_all([command]))[0]
@@ -90,6 +97,23 @@ class Client(Reading):
     async def publish(self, commands: Iterable[CommandLike]) -> None:
         """Returns once the log has stored the commands. Only through the API does that wait for the decisions."""
         await self._way_in.publish(commands)
+
+    @asynccontextmanager
+    async def attempt(
+        self, task: Task, *, heartbeat_interval: float = HEARTBEAT_SECONDS, **policy: Any
+    ) -> AsyncIterator[Attempt]:
+        """Waits for the task's turn and its locks, runs the block as one try, and reports once the block is left.
+
+        An exception fails the try, and goes on. Raises TaskFinished if there is nothing to run, and AttemptStopped if
+        the block ends without an exception but is no success. To go on to the next try, enter it again.
+        """
+        hold = await Turn(self, task, policy, heartbeat_interval).take()
+        try:
+            yield Attempt(hold)
+        except BaseException as error:
+            await hold.end(error)
+            raise
+        await hold.end(None)
 
     async def follow(
         self, after: Mapping[int, Checkpoint] | None = None

@@ -5,7 +5,7 @@ from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Mapping
 from contextlib import aclosing, asynccontextmanager
 
 from attemptlog.base.aio import cancel, task_group
-from attemptlog.base.errors import AttemptlogError
+from attemptlog.base.errors import AttemptlogError, Unavailable
 from attemptlog.base.settings import Settings
 from attemptlog.client.outgoing import CommandLike, prepare
 from attemptlog.log import open_log
@@ -40,16 +40,15 @@ class LogClient:
 
     async def send_all(self, commands: Iterable[CommandLike]) -> list[Decision]:
         messages = [message_for(prepare(command)) for command in commands]
-        gateway, listening = await self._gateway()
+        gateway = await self._gateway()
         self._require_follower("nothing was sent")
         decisions: list[Decision] = []
         for start in range(0, len(messages), _WINDOW):
-            async with task_group() as group:
-                deciding = group.create_task(gateway.decide_all(messages[start : start + _WINDOW]))
-                await asyncio.wait([deciding, listening], return_when=asyncio.FIRST_COMPLETED)
-                if not deciding.done():
-                    self._require_follower("the outcome is unknown")
-            decisions += deciding.result()
+            try:
+                decisions += await gateway.decide_all(messages[start : start + _WINDOW])
+            except Unavailable:
+                self._require_follower("the outcome is unknown")
+                raise
         return decisions
 
     async def publish(self, commands: Iterable[CommandLike]) -> None:
@@ -75,7 +74,7 @@ class LogClient:
                     if type(record) is Decision:
                         yield record, checkpoint
 
-    async def _gateway(self) -> tuple[Gateway, asyncio.Task[None]]:
+    async def _gateway(self) -> Gateway:
         async with self._starting:
             if self._listening is None:
                 try:
@@ -83,7 +82,7 @@ class LogClient:
                 except ChainBroken as error:
                     raise _cannot_follow(error, "nothing was sent") from error
                 self._listening = gateway, asyncio.create_task(gateway.run())
-            return self._listening
+            return self._listening[0]
 
     def _require_follower(self, consequence: str) -> None:
         if self._listening is not None and (listening := self._listening[1]).done():

@@ -32,8 +32,14 @@ class LoopThread:
         return self._pid == os.getpid() and self._thread.is_alive()
 
     def call(self, work: Awaitable[T]) -> T:
+        begun, ended = threading.Event(), threading.Event()
+
         async def awaited() -> T:
-            return await work
+            begun.set()
+            try:
+                return await work
+            finally:
+                ended.set()
 
         if not self.running:
             raise RuntimeError("the client is closed, or belongs to the process that this one was forked from")
@@ -41,8 +47,9 @@ class LoopThread:
         try:
             return outcome.result()
         finally:
-            # After a KeyboardInterrupt, the work must not go on unseen.
-            outcome.cancel()
+            # After a KeyboardInterrupt the work must not go on unseen, but it may have to tidy up.
+            if outcome.cancel() and begun.is_set():
+                ended.wait()
 
     def iterate(self, items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
         """The loop closes `items` once nothing refers to it."""

@@ -1,15 +1,19 @@
 """The Python client for programs without asyncio."""
 
 import threading
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Iterator
+from contextlib import contextmanager
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import httpx
 
 from attemptlog.base.settings import Settings
+from attemptlog.client.attempt import HEARTBEAT_SECONDS, SyncAttempt
 from attemptlog.client.client import Client
 from attemptlog.client.loop_thread import LoopThread
+from attemptlog.client.turn import Turn
+from attemptlog_events.task import Task
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -78,6 +82,20 @@ class SyncClient:
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
         """For any route that has no method here, as `Client.api.request`."""
         return self._open().call(self._client.api.request(method, path, **options))
+
+    @contextmanager
+    def attempt(
+        self, task: Task, *, heartbeat_interval: float = HEARTBEAT_SECONDS, **policy: Any
+    ) -> Iterator[SyncAttempt]:
+        """As `Client.attempt`. The heartbeats come from the client's own thread, so the block may be busy."""
+        loop = self._open()
+        hold = loop.call(Turn(self._client, task, policy, heartbeat_interval).take())
+        try:
+            yield SyncAttempt(hold, loop)
+        except BaseException as error:
+            loop.call(hold.end(error))
+            raise
+        loop.call(hold.end(None))
 
     def close(self) -> None:
         with self._opening:

@@ -7,11 +7,11 @@ from pathlib import Path
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import NotAllowed, NotFound
 from attemptlog.base.retry import retrying
+from attemptlog.client.lease import Lease, heartbeat_interval
 from attemptlog.client.runs import Run
 from attemptlog.worker.claims import Claim, Outcome
 from attemptlog.worker.ending import Ending
 from attemptlog.worker.host import Host
-from attemptlog.worker.lease import Lease, heartbeat_interval
 from attemptlog.worker.process_tree import CannotFork, ProcessTree
 
 _ENTRY = Path(__file__).with_name("airflow_entry.py")

@@ -16,9 +16,9 @@ import psutil
 
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import AttemptlogError
+from attemptlog.client.lease import Lease
 from attemptlog.worker import guardian
 from attemptlog.worker.ending import Ending
-from attemptlog.worker.lease import Lease
 
 _IDENTITY = ("ATTEMPTLOG_ATTEMPT_ID", "ATTEMPTLOG_DISPATCH")
 # For children that are still finishing the first process's work when it exits, as those of `> >(gzip > out)` are.

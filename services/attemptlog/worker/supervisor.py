@@ -10,13 +10,13 @@ from typing import Any
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import BadInput
 from attemptlog.base.retry import LONGEST_PAUSE, retrying
+from attemptlog.client.lease import Lease, heartbeat_interval
 from attemptlog.client.runs import Run
 from attemptlog.worker.claims import Claim, Outcome
 from attemptlog.worker.ending import Ending
 from attemptlog.worker.execution_client import REQUEST_SECONDS, Answer, ExecutionClient
 from attemptlog.worker.guardian import now
 from attemptlog.worker.host import Host
-from attemptlog.worker.lease import Lease, heartbeat_interval
 from attemptlog.worker.process_tree import CannotFork, ProcessTree
 from attemptlog.worker.result_file import read_result, result_file
 

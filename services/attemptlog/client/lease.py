@@ -8,7 +8,7 @@ _LONGEST_MARGIN = 10.0
 
 @dataclass(frozen=True)
 class Lease:
-    """When the task gets SIGTERM and SIGKILL, on the guardian's clock."""
+    """When the task is told to stop and when it is killed, on a clock that goes on during a suspension."""
 
     term_at: float
     kill_at: float
