@@ -13,6 +13,7 @@ from typing import Annotated, Any, TypeVar
 
 import typer
 
+from attemptlog.base import clock
 from attemptlog.base.errors import AttemptlogError
 from attemptlog.base.logging import configure_logging
 from attemptlog.base.loop import run
@@ -63,6 +64,7 @@ def command(name: str | None = None, **options: Any) -> Callable[[F], F]:
                 flags = {flag: arguments.pop(flag) or _leading_flags.get(flag) for flag in _SETTING_FLAGS}
                 arguments["settings"] = Settings.load(**flags)
                 configure_logging(arguments["settings"], service=False)
+                clock.follow(arguments["settings"].data)
             result = function(**arguments)
             if inspect.iscoroutine(result):
                 run(result)

@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+from attemptlog.base.clock import clock_file
 from attemptlog.base.settings import Settings
 from attemptlog.log.interface import Log
 
@@ -14,12 +15,20 @@ async def open_log(settings: Settings, *, verify: bool = False) -> AsyncIterator
         from attemptlog.log.kafka.adapter import KafkaLog
 
         async with KafkaLog.open(settings, verify=verify) as kafka:
-            yield kafka
+            yield _with_test_clock(kafka, settings)
     else:
         from attemptlog.log.sqlite import SqliteLog
 
         async with SqliteLog.open(settings.embedded_log) as embedded:
-            yield embedded
+            yield _with_test_clock(embedded, settings)
+
+
+def _with_test_clock(log: Log, settings: Settings) -> Log:
+    if not clock_file(settings.data).exists():
+        return log
+    from attemptlog.log.moved import MovedLog
+
+    return MovedLog(log, clock_file(settings.data))
 
 
 async def create_log(settings: Settings) -> None:

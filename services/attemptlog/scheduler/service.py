@@ -8,6 +8,7 @@ from datetime import UTC, datetime
 import structlog
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from attemptlog.base import clock
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import BadInput, Misconfigured, Unavailable
 from attemptlog.base.settings import Settings
@@ -77,7 +78,7 @@ class SchedulerService:
             await asyncio.sleep(pause)
 
     async def _schedule(self, api: ApiClient) -> float:
-        now = datetime.now(UTC)
+        now = clock.now()
         async with reading(self._engine) as connection:
             outlook = await due.outlook(connection, now)
             rows = await due.tasks_to_schedule(connection, now) if outlook.due else []
@@ -86,14 +87,15 @@ class SchedulerService:
         return _SCHEDULE_SECONDS if outlook.due or outlook.under_way else _SCHEDULE_SECONDS_AT_REST
 
     async def _time_out(self, api: ApiClient) -> float:
-        now = datetime.now(UTC)
+        now = clock.now()
         availability = await api.get("/v1/availability")
-        answering_for = min(self._note_answer(), availability["answering_for"])
+        answering_for = min(self._note_answer(), availability["answering_for"]) + clock.ahead()
         async with reading(self._engine) as connection:
             rows = await due.overdue_tasks(connection, now)
             executors = {row.executor for row in rows if row.executor is not None}
-            gone = await due.gone_executors(connection, executors, now) if executors else {}
-        await self._tidy(now)
+            # Executors announce themselves in real time, whatever a test has done to the log's.
+            gone = await due.gone_executors(connection, executors, datetime.now(UTC)) if executors else {}
+        await self._tidy()
         candidates = ((row, proposals.time_out(row, gone, answering_for)) for row in rows)
         return 0 if availability["tables_current"] and await self._propose(api, candidates) else _TIMEOUT_SECONDS
 
@@ -118,14 +120,14 @@ class SchedulerService:
             self._quiet_until[situation] = now + (_QUIET_IF_EARLY if decision.reason == "not_due" else _QUIET_SECONDS)
         return True
 
-    async def _tidy(self, now: datetime) -> None:
-        clock = time.monotonic()
-        self._quiet_until = {situation: until for situation, until in self._quiet_until.items() if until > clock}
-        if clock - self._tidied_at > _TIDY_SECONDS:
-            self._tidied_at = clock
+    async def _tidy(self) -> None:
+        now = time.monotonic()
+        self._quiet_until = {situation: until for situation, until in self._quiet_until.items() if until > now}
+        if now - self._tidied_at > _TIDY_SECONDS:
+            self._tidied_at = now
             with database_errors():
                 async with self._engine.begin() as connection:
-                    await due.forget_old_executors(connection, now)
+                    await due.forget_old_executors(connection, datetime.now(UTC))
 
 
 def _api_url(settings: Settings, own_api: tuple[str, int] | None) -> str:

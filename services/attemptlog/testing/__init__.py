@@ -1,4 +1,4 @@
-"""A pytest plugin that gives tests a real attemptlog, on a real Kafka and a real PostgreSQL.
+"""A pytest plugin that gives tests a real attemptlog, embedded or on a real Kafka and a real PostgreSQL.
 
 pytest loads it by itself once attemptlog is installed. Nothing starts until a test asks for a fixture.
 """
@@ -10,7 +10,15 @@ import pytest
 from attemptlog.testing.servers import kafka_server, postgres_server
 from attemptlog.testing.stack import Stack
 
-__all__ = ["Stack", "attemptlog_kafka", "attemptlog_postgres", "attemptlog_stack"]
+__all__ = ["Stack", "attemptlog_embedded", "attemptlog_kafka", "attemptlog_postgres", "attemptlog_stack"]
+
+
+@pytest.fixture
+def attemptlog_embedded(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Stack]:
+    """Every service, on SQLite files and with no servers. Each test has its own, and so its own tasks and clock."""
+    with Stack(tmp_path_factory.mktemp("attemptlog"), partitions=2) as stack:
+        stack.serve()
+        yield stack
 
 
 @pytest.fixture(scope="session")

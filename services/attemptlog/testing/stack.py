@@ -1,6 +1,7 @@
 """attemptlog's services as child processes, with blocking helpers for tests."""
 
 import asyncio
+import math
 import os
 import secrets
 import subprocess
@@ -9,16 +10,19 @@ import time
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import httpx
 
+from attemptlog.base.clock import clock_file, seconds_ahead
+from attemptlog.base.errors import BadInput
 from attemptlog.base.settings import Settings, write_env_file
 from attemptlog.base.tokens import Tokens
 from attemptlog.client.sync import SyncClient
 from attemptlog.launcher import Child, free_port
-from attemptlog_events import Decision, Task
+from attemptlog_events import Decision, Task, limits
 
 if TYPE_CHECKING:
     from attemptlog.client.outgoing import CommandLike
@@ -59,6 +63,7 @@ class Stack:
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=30, trust_env=False, verify=False)
         self.client = SyncClient(url=self.url, token=self.token, settings=self.settings, timeout=60)
         self._children: list[Child] = []
+        self._has_own_topics = self.settings.prefix == name
 
     def __enter__(self) -> Self:
         from attemptlog.runtime.services import initialise
@@ -66,6 +71,9 @@ class Stack:
         self.folder.mkdir(parents=True, exist_ok=True)
         given = {f"ATTEMPTLOG_{name.upper()}": str(value) for name, value in self._values.items() if value is not None}
         write_env_file(self.folder, given)
+        is_new = self._has_own_topics if self.bootstrap_servers else not self.settings.embedded_log.exists()
+        if is_new:
+            clock_file(self.folder).write_text("[]")
         _block_on(initialise(self.settings))
         return self
 
@@ -112,6 +120,33 @@ class Stack:
     def send_all(self, commands: "list[CommandLike]") -> list[Decision]:
         return self.client.send_all(commands)
 
+    def bring(self, task: Task, state: str | None, **policy: Any) -> dict[str, Any]:
+        """Registers the task if need be, takes it forward to this state as a worker would, and returns its row."""
+        from attemptlog.testing.states import bring
+
+        bring(self, task, state, policy)
+        return self.client.task(task, fresh=True).to_dict()
+
+    def advance(self, seconds: float) -> None:
+        """Moves the clock of the log and the services forward, as if that time had passed with no command."""
+        from attemptlog.log import open_log
+        from attemptlog.log.moved import move_clock
+
+        if not 0 <= seconds <= limits.DURATION_SECONDS:
+            raise BadInput(f"the clock moves forward only, by at most ten years at a time, and not by {seconds} s")
+        if not clock_file(self.folder).exists():
+            raise BadInput("only the clock of a stream that a Stack created can be moved")
+
+        async def move() -> None:
+            async with open_log(self.settings) as log:
+                await move_clock(log, clock_file(self.folder), math.ceil(seconds * 1000))
+
+        _block_on(move())
+
+    def now(self) -> datetime:
+        """The log time that a command would get."""
+        return datetime.now(UTC) + timedelta(seconds=seconds_ahead(clock_file(self.folder)))
+
     def tries(self, task: Task) -> list[dict[str, Any]]:
         """The task's archived attempts and then its live one, as GET /v1/tries shows them."""
         response = self.http.get("/v1/tries", params=asdict(task) | {"fresh": True})
@@ -129,8 +164,15 @@ class Stack:
             if row is not None and all(row[name] == value for name, value in wanted.items()):
                 return dict(row)
             if time.monotonic() > deadline:
-                raise TimeoutError(f"{task} did not reach {wanted} within {timeout:g} s: {row or response.text}")
+                raise TimeoutError(f"{task} did not reach {wanted} within {timeout:g} s{self._why_not(task, response)}")
             time.sleep(0.05)
+
+    def _why_not(self, task: Task, answer: httpx.Response) -> str:
+        from attemptlog.testing.refusals import explain_refusals
+
+        found = answer.json() if answer.is_success else None
+        now = f": {answer.text}" if found is None else f": {found['task']}\nNow: {found['waiting_for']}"
+        return f"{now}\n{_block_on(explain_refusals(self.settings, task))}"
 
     def _is_ready(self, url: str) -> bool:
         try:

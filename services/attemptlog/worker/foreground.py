@@ -2,10 +2,10 @@
 
 import asyncio
 from collections.abc import Mapping
-from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
+from attemptlog.base import clock
 from attemptlog.base.errors import AttemptlogError, NotFound
 from attemptlog.client.pages import Tries
 from attemptlog.client.runs import Run
@@ -81,7 +81,7 @@ class Foreground:
         self._registered = True
 
     async def _schedule_if_due(self, row: TaskView) -> None:
-        wait = (row.due_at - datetime.now(UTC)).total_seconds() if row.due_at else 0
+        wait = (row.due_at - clock.now()).total_seconds() if row.due_at else 0
         if wait > 0:
             await self._wait(f"try {max(1, row.try_number)} is due in {wait:.0f} s", str(row.due_at), wait)
         elif not (await self._host.executor.decide("schedule", self._task, attempt_id=row.attempt_id)).accepted:

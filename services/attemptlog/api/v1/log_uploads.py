@@ -1,7 +1,7 @@
 """The route that takes the attempts' logs, and who may still add to which."""
 
 import time
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from typing import Annotated
 from uuid import UUID
 
@@ -11,6 +11,7 @@ from attemptlog.api.shared.auth import Holder
 from attemptlog.api.shared.bodies import read_body
 from attemptlog.api.shared.context import ApiContext, Context
 from attemptlog.api.shared.log_store import UPLOADS, in_thread
+from attemptlog.base import clock
 from attemptlog.base.errors import NotFound
 from attemptlog.base.tokens import AttemptGrant, Principal
 from attemptlog.tables.database import reading
@@ -95,7 +96,7 @@ async def _progress(context: ApiContext, holder: Principal | AttemptGrant, attem
 
 def _is_in_time(holder: Principal | AttemptGrant, progress: Progress) -> bool:
     """A token from before the end is that of the worker which ran it, and which may have been cut off since."""
-    if progress.ended_at is None or datetime.now(UTC) - progress.ended_at < _LATE_UPLOADS:
+    if progress.ended_at is None or clock.now() - progress.ended_at < _LATE_UPLOADS:
         return True
     # `issued` is rounded down to a second.
     return isinstance(holder, AttemptGrant) and holder.issued + 1 <= progress.ended_at.timestamp()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import AsyncIterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from functools import partial
 from typing import Annotated, Any
 from uuid import UUID
@@ -18,6 +18,7 @@ from attemptlog.api.shared.log_store import PAGES, WHOLE_LOGS, in_thread
 from attemptlog.api.shared.parameters import Limit, NamedTask, unknown
 from attemptlog.api.v1 import log_uploads
 from attemptlog.api.v1.log_uploads import BINARY, LARGEST_OFFSET
+from attemptlog.base import clock
 from attemptlog.base.errors import NotFound
 from attemptlog.client.pages import LogPage
 from attemptlog.tables.database import reading
@@ -63,7 +64,7 @@ class _Try:
     changed_at: datetime
 
     def log(self, only: int | None = None) -> Contents:
-        settled = datetime.now(UTC) - self.changed_at > _WAIT_FOR_THE_END
+        settled = clock.now() - self.changed_at > _WAIT_FOR_THE_END
         return open_store(self.context.settings).open(self.attempt_id, self.dispatches, settled=settled, only=only)
 
 

@@ -1,6 +1,6 @@
 """The routes behind signing in and the overview."""
 
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 
 from fastapi import APIRouter, Request
 
@@ -8,6 +8,7 @@ from attemptlog.api.shared.auth import Reader
 from attemptlog.api.shared.context import Context
 from attemptlog.api.web.answers import Answer
 from attemptlog.api.web.throughput import STEP_SECONDS
+from attemptlog.base import clock
 from attemptlog.tables.database import reading
 from attemptlog_projections import attention
 from attemptlog_projections.attention import Concern
@@ -42,7 +43,7 @@ async def session(caller: Reader) -> Session:
 
 @router.get("/overview")
 async def overview(request: Request, context: Context, _: Reader) -> Overview:
-    now = datetime.now(UTC)
+    now = clock.now()
     async with reading(context.engine) as connection:
         return Overview(
             counts=await count_by_state(connection),
