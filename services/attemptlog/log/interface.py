@@ -1,6 +1,6 @@
 """The log as the services see it. Kafka and the embedded SQLite file both provide it."""
 
-from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
@@ -49,6 +49,12 @@ class Assignment:
 Batches = dict[int, list[Record]]
 
 
+class OpenTransaction(NamedTuple):
+    # From its first record to the partition's end.
+    blocked: range
+    producer: str
+
+
 class Subscription(Protocol):
     async def poll(self) -> Assignment | Batches:
         """Waits for news. An Assignment comes first, and again after every rebalance."""
@@ -93,6 +99,18 @@ class Log(Protocol):
 
     async def owners(self, group: str) -> dict[int, str]:
         """The member of the group that has each partition."""
+
+    def publish_halts(self, group: str, halted: Callable[[], Mapping[int, str]]) -> None:
+        """Our subscriptions in this group will keep telling others which partitions we have halted, and why."""
+
+    async def halts(self, group: str) -> dict[int, str]:
+        """What each partition's latest owner published."""
+
+    async def past_markers(self, group: str, partition: int, offset: int) -> int:
+        """Moves an offset past any that the group saw to hold no record, even if they have expired since."""
+
+    async def open_transactions(self) -> dict[int, OpenTransaction]:
+        """The partitions of the commands that a publisher's transaction has held up for some seconds."""
 
 
 def in_batches(messages: Sequence[Message]) -> Iterator[Sequence[Message]]:

@@ -1,22 +1,20 @@
 """The embedded log: one SQLite file, synced on every append."""
 
 import asyncio
-import os
-import socket
 import sqlite3
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import asynccontextmanager, closing
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from attemptlog.base.errors import BadInput, Misconfigured, MissingRecords, Unavailable
-from attemptlog.log.interface import STREAMS, Assignment, Batches, Headers, Message, Record, Stream, Subscription
+from attemptlog.log.interface import STREAMS, Headers, Message, OpenTransaction, Record, Stream, Subscription
 from attemptlog.log.layout import Layout
+from attemptlog.log.sqlite_subscription import Membership, SqliteSubscription
 from attemptlog_events import limits
 
 _SCHEMA = """
@@ -27,8 +25,6 @@ CREATE TABLE IF NOT EXISTS record (
     PRIMARY KEY (stream, part, position)
 );
 """
-# Appends by this process wake its readers at once. This is how soon they notice another process's.
-_POLL_SECONDS = 0.1
 _decode_headers = msgspec.msgpack.Decoder(tuple[tuple[str, bytes], ...]).decode
 T = TypeVar("T")
 
@@ -66,7 +62,8 @@ class SqliteLog:
         self._reader = _connect(path)
         self._writer = _connect(path)
         self._writing = ThreadPoolExecutor(1, "embedded-log")
-        self._subscriptions: set[_SqliteSubscription] = set()
+        self._subscriptions: set[SqliteSubscription] = set()
+        self._halted: dict[str, Callable[[], Mapping[int, str]]] = {}
         layout = msgspec.json.decode(self._reader.execute("SELECT layout FROM layout").fetchone()[0], type=Layout)
         self.partitions = layout.partitions
         self.stream_id = layout.stream_id
@@ -132,23 +129,31 @@ class SqliteLog:
 
     @asynccontextmanager
     async def subscribe(self, stream: Stream, group: str | None = None) -> AsyncIterator[Subscription]:
-        subscription = _SqliteSubscription(self, stream, None if group is None else self._membership(group))
+        subscription = SqliteSubscription(self, stream, None if group is None else self._membership(group))
         self._subscriptions.add(subscription)
         try:
             yield subscription
         finally:
             self._subscriptions.discard(subscription)
             if subscription.membership is not None:
-                subscription.membership.release()
+                subscription.membership.leave()
 
     async def owners(self, group: str) -> dict[int, str]:
-        membership = self._membership(group)
-        try:
-            with membership:
-                return {}
-        except Timeout:
-            owner = _owner_file(membership)
-            return dict.fromkeys(range(self.partitions), owner.read_text() if owner.exists() else "unknown")
+        owner = self._membership(group).owner()
+        return {} if owner is None else dict.fromkeys(range(self.partitions), owner)
+
+    def publish_halts(self, group: str, halted: Callable[[], Mapping[int, str]]) -> None:
+        self._halted[group] = halted
+
+    async def halts(self, group: str) -> dict[int, str]:
+        return self._membership(group).halts()
+
+    async def past_markers(self, group: str, partition: int, offset: int) -> int:
+        """The file has no transactions."""
+        return offset
+
+    async def open_transactions(self) -> dict[int, OpenTransaction]:
+        return {}
 
     def all_bounds(self, stream: Stream) -> dict[int, range]:
         rows = self._reader.execute("SELECT part, start, stop FROM bounds WHERE stream=?", (stream,))
@@ -173,9 +178,8 @@ class SqliteLog:
             raise MissingRecords(stream, partition, offsets.start)
         return records
 
-    def _membership(self, group: str) -> FileLock:
-        """A group has one active member, which holds this lock and all partitions."""
-        return FileLock(self._path.with_name(f"{self._path.name}.{group}.lock"), timeout=0, thread_local=False)
+    def _membership(self, group: str) -> Membership:
+        return Membership(self._path.with_name(f"{self._path.name}.{group}.lock"), self._halted.get(group, dict))
 
     async def _write(self, change: Callable[[sqlite3.Connection], T]) -> T:
         def transaction() -> T:
@@ -187,67 +191,3 @@ class SqliteLog:
             return await asyncio.get_running_loop().run_in_executor(self._writing, transaction)
         except sqlite3.OperationalError as error:
             raise Unavailable(f"cannot write to {self._path}: {error}") from error
-
-
-def _owner_file(membership: FileLock) -> Path:
-    return Path(membership.lock_file).with_suffix(".owner")
-
-
-class _SqliteSubscription:
-    def __init__(self, log: SqliteLog, stream: Stream, membership: FileLock | None) -> None:
-        self.stream = stream
-        self.membership = membership
-        self.woken = asyncio.Event()
-        self._log = log
-        self._announced: Assignment | None = None
-        self._positions: dict[int, int] = {}
-        self._paused: set[int] = set()
-
-    async def poll(self) -> Assignment | Batches:
-        await asyncio.sleep(0)
-        while True:
-            self.woken.clear()
-            if news := self._new_assignment() or self._fetch():
-                return news
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_POLL_SECONDS):
-                    await self.woken.wait()
-
-    def seek(self, partition: int, offset: int) -> None:
-        self._positions[partition] = offset
-        self.resume(partition)
-
-    def pause(self, partition: int) -> None:
-        self._paused.add(partition)
-
-    def resume(self, partition: int) -> None:
-        self._paused.discard(partition)
-        self.woken.set()
-
-    def _new_assignment(self) -> Assignment | None:
-        if self._announced is not None and self._announced.partitions:
-            return None
-        assignment = Assignment(frozenset(range(self._log.partitions) if self._join() else ()))
-        if assignment == self._announced:
-            return None
-        self._announced = assignment
-        return assignment
-
-    def _join(self) -> bool:
-        if self.membership is not None:
-            try:
-                self.membership.acquire()
-            except Timeout:
-                return False
-            _owner_file(self.membership).write_text(f"{socket.gethostname()}-{os.getpid()}")
-        return True
-
-    def _fetch(self) -> Batches:
-        batches: Batches = {}
-        held = self._log.all_bounds(self.stream)
-        for partition, offset in self._positions.items():
-            if partition not in self._paused and offset != held[partition].stop:
-                batches[partition] = self._log.read(self.stream, partition, range(offset, held[partition].stop))
-        for partition, records in batches.items():
-            self._positions[partition] += len(records)
-        return batches

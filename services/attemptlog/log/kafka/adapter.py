@@ -1,27 +1,43 @@
 """The log on Kafka."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
-from aiokafka import AIOKafkaConsumer, TopicPartition
+from aiokafka import TopicPartition
 from aiokafka.admin import RecordsToDelete
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
-from aiokafka.errors import KafkaError
+from aiokafka.errors import KafkaError, for_code
 
 from attemptlog.base.errors import Unavailable
+from attemptlog.base.retry import retrying
 from attemptlog.base.settings import Settings
-from attemptlog.log.interface import Message, Record, Stream, Subscription
-from attemptlog.log.kafka.connection import REQUEST_SECONDS, admin_client, connection_options, kafka_errors, topic_name
+from attemptlog.log.interface import Message, OpenTransaction, Record, Stream, Subscription
+from attemptlog.log.kafka.connection import (
+    REQUEST_SECONDS,
+    admin_client,
+    connection_options,
+    group_id,
+    kafka_errors,
+    topic_name,
+)
+from attemptlog.log.kafka.consumer import CONSUMER_OPTIONS, Consumer, fetch_error
 from attemptlog.log.kafka.leaders import STABLE_END, START, Leaders
+from attemptlog.log.kafka.notes import Note, read_notes
 from attemptlog.log.kafka.producer import BatchProducer
-from attemptlog.log.kafka.tail import CONSUMER_OPTIONS, fetch_error, hold_back, tail
+from attemptlog.log.kafka.tail import tail
 from attemptlog.log.kafka.topics import read_layout
+from attemptlog.log.kafka.transactions import overdue_transactions
 from attemptlog.log.layout import Layout
 
 # A broker answers one connection in order, so a reader's leftover long poll would delay its next scan.
 _READER_OPTIONS = CONSUMER_OPTIONS | {"fetch_max_wait_ms": 5}
 _IDLE_READERS = 4
+_REBALANCE_SECONDS = 2
+
+
+class _Rebalancing(Unavailable):
+    pass
 
 
 class KafkaLog:
@@ -31,7 +47,8 @@ class KafkaLog:
         self._settings = settings
         self._producer = BatchProducer(settings)
         self._leaders = Leaders(settings)
-        self._idle_readers: list[AIOKafkaConsumer] = []
+        self._idle_readers: list[Consumer] = []
+        self._halted: dict[str, Callable[[], Mapping[int, str]]] = {}
         self._closed = False
 
     @classmethod
@@ -92,39 +109,63 @@ class KafkaLog:
             return tail(self._settings, stream, self.partitions)
         from attemptlog.log.kafka.group import join_group
 
-        return join_group(self._settings, stream, group)
+        return join_group(self._settings, stream, group, self._leaders, self._halted.get(group, dict))
 
     async def trim(self, stream: Stream, partition: int, before: int) -> None:
         async with admin_client(self._settings, f"a request to trim the {stream}") as admin:
             await admin.delete_records({self._source(stream, partition): RecordsToDelete(before)})
 
     async def owners(self, group: str) -> dict[int, str]:
-        async with admin_client(self._settings, f"a request for the {group} group") as admin:
-            responses = await admin.describe_consumer_groups([f"{self._settings.prefix}.{group}"])
-        return {
-            source.partition: member["client_id"]
-            for response in responses
-            for described in response.to_object()["groups"]
-            for member in described["members"]
-            if member["member_assignment"]
-            for source in ConsumerProtocolMemberAssignment.decode(member["member_assignment"]).partitions()
-        }
+        async def once_settled() -> dict[int, str]:
+            with kafka_errors(f"a request for the {group} group"):
+                admin = await self._leaders.admin()
+                (response,) = await admin.describe_consumer_groups([group_id(self._settings, group)])
+                (described,) = response.to_object()["groups"]
+                if described["error_code"]:
+                    raise for_code(described["error_code"])
+            if described["state"].endswith("Rebalance"):
+                raise _Rebalancing
+            return {
+                source.partition: member["client_id"]
+                for member in described["members"]
+                if member["member_assignment"]
+                for source in ConsumerProtocolMemberAssignment.decode(member["member_assignment"]).partitions()
+            }
+
+        try:
+            return await retrying(once_settled, patience=_REBALANCE_SECONDS, longest_pause=0.5)
+        except _Rebalancing:
+            return {}
+
+    def publish_halts(self, group: str, halted: Callable[[], Mapping[int, str]]) -> None:
+        self._halted[group] = halted
+
+    async def halts(self, group: str) -> dict[int, str]:
+        notes = await read_notes(self._leaders, group_id(self._settings, group))
+        return {partition: note.halted for partition, note in notes.items() if note.halted}
+
+    async def past_markers(self, group: str, partition: int, offset: int) -> int:
+        notes = await read_notes(self._leaders, group_id(self._settings, group))
+        return notes.get(partition, Note()).past_gap(offset)
+
+    async def open_transactions(self) -> dict[int, OpenTransaction]:
+        return await overdue_transactions(self._leaders, topic_name(self._settings, "commands"), self.partitions)
 
     def _source(self, stream: Stream, partition: int) -> TopicPartition:
         return TopicPartition(topic_name(self._settings, stream), partition)
 
     @asynccontextmanager
-    async def _reader(self, sources: list[TopicPartition]) -> AsyncIterator[AIOKafkaConsumer]:
+    async def _reader(self, sources: list[TopicPartition]) -> AsyncIterator[Consumer]:
         """Lends a consumer with these partitions assigned and paused. One that met an error is not reused."""
         reusable = False
         reader = self._idle_readers.pop() if self._idle_readers else None
         try:
             if reader is None:
-                reader = AIOKafkaConsumer(**connection_options(self._settings), **_READER_OPTIONS)
+                reader = Consumer(**connection_options(self._settings), **_READER_OPTIONS)
                 with kafka_errors(f"at {self._settings.kafka_bootstrap_servers}"):
                     await reader.start()
             reader.assign(sources)
-            hold_back(reader, sources)
+            reader.hold_back(sources)
             try:
                 yield reader
             except GeneratorExit:

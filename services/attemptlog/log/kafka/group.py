@@ -1,29 +1,32 @@
 """Sharing a topic's partitions in a consumer group, through a FastStream batch subscriber."""
 
 import asyncio
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from typing import Any
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from typing import Any, cast
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, ConsumerRecord, TopicPartition
+from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from faststream import AckPolicy, StreamMessage
 from faststream.kafka import KafkaBroker
-from faststream.security import BaseSecurity, SASLPlaintext, SASLScram256, SASLScram512
 
+from attemptlog.base.aio import cancel
 from attemptlog.base.errors import AttemptlogError
 from attemptlog.base.settings import Settings
 from attemptlog.log.interface import Assignment, Batches, Stream
-from attemptlog.log.kafka.connection import connection_options, kafka_errors, topic_name
-from attemptlog.log.kafka.tail import CONSUMER_OPTIONS, fetch_error, hold_back
+from attemptlog.log.kafka.connection import connection_options, group_id, kafka_errors, topic_name
+from attemptlog.log.kafka.consumer import CONSUMER_OPTIONS, Consumer, fetch_error
+from attemptlog.log.kafka.leaders import Leaders
+from attemptlog.log.kafka.notes import NoteKeeper
 
 # FastStream sleeps as long as an empty poll took, which would delay the next record. So no poll comes back empty.
 _NEVER_MS = 10 * 365 * 86400 * 1000
-_MECHANISMS = {"PLAIN": SASLPlaintext, "SCRAM-SHA-256": SASLScram256, "SCRAM-SHA-512": SASLScram512}
+_LAST_NOTE_SECONDS = 1
 _Fetched = tuple[ConsumerRecord[bytes, bytes], ...]
 
 
 class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
-    """Turns FastStream's calls into a Subscription. No offset is committed: the chain is the position."""
+    """Turns FastStream's calls into a Subscription. The chain is the position, never a committed offset."""
 
     def __init__(self, settings: Settings, stream: Stream, group: str) -> None:
         self._stream = stream
@@ -31,15 +34,14 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         self._assignment: Assignment | None = None
         self._rebalancing = True
         self._batches: Batches = {}
-        self._error: AttemptlogError | None = None
+        self._error: Exception | None = None
         self._news = asyncio.Event()
         self._taken = asyncio.Event()
-        options = connection_options(settings)
+        self._options = connection_options(settings)
+        self._notes: NoteKeeper | None = None
         self.broker = KafkaBroker(
-            options["bootstrap_servers"],
-            client_id=options["client_id"],
-            request_timeout_ms=options["request_timeout_ms"],
-            security=_security(options),
+            self._options["bootstrap_servers"],
+            client_id=self._options["client_id"],
             consumer_only=True,
             allow_auto_create_topics=False,
             graceful_timeout=0,
@@ -49,7 +51,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
         session_ms = int(settings.kafka_session_timeout * 1000)
         self._subscriber = self.broker.subscriber(
             self._topic,
-            group_id=f"{settings.prefix}.{group}",
+            group_id=group_id(settings, group),
             batch=True,
             batch_timeout_ms=_NEVER_MS,
             ack_policy=AckPolicy.MANUAL,
@@ -62,6 +64,21 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
             **CONSUMER_OPTIONS,
         )
         self._subscriber(self._receive)
+
+    async def start(self) -> None:
+        await self.broker.connect()
+        # FastStream offers no other way to choose the consumer's class.
+        self.broker.config.broker_config.builder = partial(Consumer, **self._options)
+        await self.broker.start()
+
+    async def keep_notes(self, notes: NoteKeeper) -> None:
+        """A failure reaches whoever polls."""
+        self._notes = notes
+        try:
+            await notes.run()
+        except Exception as error:
+            self._error = error
+            self._news.set()
 
     async def poll(self) -> Assignment | Batches:
         while True:
@@ -80,22 +97,24 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
     def seek(self, partition: int, offset: int) -> None:
         if not self._rebalancing:
             self._batches.pop(partition, None)
-            self._consumer.seek(TopicPartition(self._topic, partition), offset)
+            self.consumer.seek(TopicPartition(self._topic, partition), offset)
             self.resume(partition)
 
     def pause(self, partition: int) -> None:
         if not self._rebalancing:
-            self._consumer.pause(TopicPartition(self._topic, partition))
+            self.consumer.pause(TopicPartition(self._topic, partition))
 
     def resume(self, partition: int) -> None:
         if not self._rebalancing:
-            self._consumer.resume(TopicPartition(self._topic, partition))
+            self.consumer.resume(TopicPartition(self._topic, partition))
 
     async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
         self._rebalancing, self._assignment, self._batches = True, None, {}
 
     async def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
-        hold_back(self._consumer, list(assigned))
+        self.consumer.hold_back(list(assigned))
+        if self._notes is not None:
+            self._notes.forget()
         self._rebalancing, self._batches = True, {}
         self._assignment = Assignment(frozenset(source.partition for source in assigned))
         self._news.set()
@@ -107,8 +126,8 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
             self._news.set()
 
     @property
-    def _consumer(self) -> AIOKafkaConsumer:
-        return self._subscriber.consumer
+    def consumer(self) -> Consumer:
+        return cast(Consumer, self._subscriber.consumer)
 
     async def _receive(self, records: _Fetched) -> None:
         if self._rebalancing:
@@ -129,22 +148,23 @@ async def _raw_records(message: StreamMessage[_Fetched]) -> Any:
     return message.raw_message
 
 
-def _security(options: dict[str, Any]) -> BaseSecurity | None:
-    tls = options.get("ssl_context")
-    if mechanism := options.get("sasl_mechanism"):
-        credentials = options["sasl_plain_username"], options["sasl_plain_password"]
-        security: BaseSecurity = _MECHANISMS[mechanism](*credentials, ssl_context=tls, use_ssl=tls is not None)
-        return security
-    return None if tls is None else BaseSecurity(ssl_context=tls)
-
-
 @asynccontextmanager
-async def join_group(settings: Settings, stream: Stream, group: str) -> AsyncIterator[GroupMember]:
+async def join_group(
+    settings: Settings, stream: Stream, group: str, leaders: Leaders, halted: Callable[[], Mapping[int, str]]
+) -> AsyncIterator[GroupMember]:
     member = GroupMember(settings, stream, group)
     try:
         with kafka_errors(f"a request to join the {group} group"):
-            await member.broker.start()
-        yield member
+            await member.start()
+        notes = NoteKeeper(leaders, group_id(settings, group), member.consumer, halted)
+        keeping = asyncio.create_task(member.keep_notes(notes))
+        try:
+            yield member
+        finally:
+            await cancel([keeping])
+            with suppress(AttemptlogError, TimeoutError):
+                async with asyncio.timeout(_LAST_NOTE_SECONDS):
+                    await notes.save()
     finally:
         with kafka_errors(f"a request to leave the {group} group"):
             await member.broker.stop()

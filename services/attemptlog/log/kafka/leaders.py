@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from aiokafka import AIOKafkaClient, TopicPartition
+from aiokafka import TopicPartition
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.errors import KafkaError, TopicAuthorizationFailedError
 from aiokafka.protocol.offset import OffsetRequest
 
@@ -32,9 +33,11 @@ STABLE_END = Place(-1, committed=True)
 
 
 class Leaders:
+    """One lasting set of connections, for the questions that are asked at every scrape."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._client: AIOKafkaClient | None = None
+        self._admin: AIOKafkaAdminClient | None = None
         self._starting = asyncio.Lock()
 
     async def offsets(self, topic: str, partitions: int, places: Sequence[Place]) -> dict[int, list[int]]:
@@ -70,23 +73,37 @@ class Leaders:
             raise Unavailable(f"Kafka did not answer a request for the offsets of {topic}")
         return dict(sorted(found.items()))
 
+    async def oldest_offset(self, source: TopicPartition) -> int:
+        """0 while its leader cannot be asked."""
+        client = await self.client()
+        client.add_topic(source.topic)
+        leader = client.cluster.leader_for_partition(source)
+        with suppress(KafkaError, OSError):
+            if leader not in (None, -1):
+                found = await _offsets_at(client, leader, source.topic, [source.partition], START)
+                return found.get(source.partition, 0)
+        return 0
+
     async def client(self) -> Any:
+        return (await self.admin())._client
+
+    async def admin(self) -> AIOKafkaAdminClient:
         async with self._starting:
-            if self._client is None:
-                client = AIOKafkaClient(**connection_options(self._settings))
+            if self._admin is None:
+                admin = AIOKafkaAdminClient(**connection_options(self._settings))
                 try:
                     with kafka_errors(f"at {self._settings.kafka_bootstrap_servers}"):
-                        await client.bootstrap()
+                        await admin.start()
                 except BaseException:
-                    await client.close()
+                    await admin.close()
                     raise
-                self._client = client
-            return self._client
+                self._admin = admin
+            return self._admin
 
     async def close(self) -> None:
-        client, self._client = self._client, None
-        if client is not None:
-            await client.close()
+        admin, self._admin = self._admin, None
+        if admin is not None:
+            await admin.close()
 
 
 async def _offsets_at(client: Any, leader: int, topic: str, partitions: list[int], place: Place) -> dict[int, int]:
