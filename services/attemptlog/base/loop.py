@@ -1,6 +1,7 @@
 """Running a coroutine as the program."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Coroutine
 from typing import Any, TypeVar
@@ -16,6 +17,10 @@ def run(main: Coroutine[Any, Any, T]) -> T:
     return uvloop.run(main)
 
 
+def _exit_at_once(number: int, frame: object) -> None:
+    os._exit(128 + number)
+
+
 def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
     """SIGINT or SIGTERM cancels `main`, which is a clean stop. A second signal ends the process at once."""
 
@@ -25,7 +30,8 @@ def run_until_signalled(main: Coroutine[Any, Any, None]) -> None:
         def stop() -> None:
             for number in (signal.SIGINT, signal.SIGTERM):
                 loop.remove_signal_handler(number)
-                signal.signal(number, signal.SIG_DFL)
+                # The kernel gives a container's first process no default action for a signal.
+                signal.signal(number, _exit_at_once if os.getpid() == 1 else signal.SIG_DFL)
             task.cancel()
 
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -6,6 +6,7 @@ from contextlib import asynccontextmanager
 from attemptlog.base.clock import clock_file
 from attemptlog.base.settings import Settings
 from attemptlog.log.interface import Log
+from attemptlog.log.layout import KnownStreamId
 
 
 @asynccontextmanager
@@ -31,13 +32,17 @@ def _with_test_clock(log: Log, settings: Settings) -> Log:
     return MovedLog(log, clock_file(settings.data))
 
 
-async def create_log(settings: Settings) -> None:
-    """Creates whatever is absent. Running it again changes nothing."""
+async def _unknown() -> None:
+    return None
+
+
+async def create_log(settings: Settings, known_stream_id: KnownStreamId = _unknown) -> list[str]:
+    """Creates whatever is absent, and returns what the operator should hear of. Running it again changes nothing."""
     if settings.kafka_bootstrap_servers:
-        from attemptlog.log.kafka.topics import create_topics
+        from attemptlog.log.kafka.creation import create_topics
 
-        await create_topics(settings)
-    else:
-        from attemptlog.log.sqlite import create_file
+        return await create_topics(settings, known_stream_id)
+    from attemptlog.log.sqlite import create_file
 
-        create_file(settings.embedded_log, settings.partitions)
+    create_file(settings.embedded_log, settings.partitions)
+    return []

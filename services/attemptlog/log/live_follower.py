@@ -71,7 +71,6 @@ class LiveFollower(Follower):
             raise damage
 
     def _set_aside(self, partition: int, error: Exception) -> None:
-        logger.error("cannot read a partition's decisions; the others go on", partition=partition, error=str(error))
         self.unreadable[partition] = str(error)
         self.positions.pop(partition, None)
         self._chains.pop(partition, None)
@@ -80,6 +79,9 @@ class LiveFollower(Follower):
         self._to_mend.put_nowait(partition)
 
     async def _mend(self, partition: int) -> None:
+        why = self.unreadable[partition]
+        logger.error("cannot read a partition's decisions; the others go on", partition=partition, error=why)
+
         async def take_up() -> None:
             await self._take_up(partition, await held_offsets(self._log, partition))
 

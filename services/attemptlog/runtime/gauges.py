@@ -12,22 +12,21 @@ from sqlalchemy.ext.asyncio import AsyncEngine
 
 from attemptlog.base.aio import cancel
 from attemptlog.base.errors import AttemptlogError
-from attemptlog.log.decisions import Follower
 from attemptlog.log.gateway import Gateway
 from attemptlog.log.interface import Log
 from attemptlog.tables.database import reading
-from attemptlog.tables.status import read_status
+from attemptlog.tables.status import StatusReader
 from attemptlog_projections.tables import TABLES
 
 # Within Prometheus's default scrape timeout of 10 s, and beyond the database's own 5 s.
-_PATIENCE_SECONDS = 7
+_PATIENCE_SECONDS = 8
 # /metrics needs no token, so asking often must not put load on Kafka or the database.
 _REUSE_SECONDS = 1
 
 
 class Gauges:
     def __init__(self, log: Log, engine: AsyncEngine, gateway: Gateway | None) -> None:
-        self._log = log
+        self._status = StatusReader(log, engine, gateway)
         self._engine = engine
         self._gateway = gateway
         self._reading = asyncio.Lock()
@@ -51,16 +50,23 @@ class Gauges:
         return [*self._last, pending]
 
     async def _lag(self) -> list[Metric]:
-        if self._gateway is not None:
-            heads = await self._gateway.heads(range(self._log.partitions))
-        else:
-            heads = (await Follower.from_now(self._log)).heads
-        partitions = (await read_status(self._log, self._engine, heads, owners=False)).partitions
+        partitions = (await self._status.read()).partitions
+        stalled = GaugeMetricFamily("attemptlog_partition_stalled", "Why it is stalled", labels=["partition", "cause"])
+        transactions = GaugeMetricFamily(
+            "attemptlog_open_transaction", "Whose transaction holds it up", labels=["partition", "producer"]
+        )
+        for it in partitions:
+            for stall in it.stalls:
+                stalled.add_metric([str(it.partition), stall.cause], 1)
+                if stall.producer is not None:
+                    transactions.add_metric([str(it.partition), stall.producer], 1)
         undecided = {it.partition: it.writer_lag for it in partitions}
-        unprojected = {it.partition: it.projector_lag for it in partitions if it.projector_lag is not None}
+        unprojected = {it.partition: it.projector_lag for it in partitions}
         return [
             _by_partition("attemptlog_writer_lag", "Commands that have no decision yet", undecided),
             _by_partition("attemptlog_projector_lag", "Decisions that the tables do not show yet", unprojected),
+            stalled,
+            transactions,
         ]
 
     async def _restarting(self) -> list[Metric]:
@@ -75,10 +81,11 @@ class Gauges:
         ]
 
 
-def _by_partition(name: str, documentation: str, values: Mapping[int, int]) -> Metric:
+def _by_partition(name: str, documentation: str, values: Mapping[int, int | None]) -> Metric:
     gauge = GaugeMetricFamily(name, documentation, labels=["partition"])
     for partition, value in values.items():
-        gauge.add_metric([str(partition)], value)
+        if value is not None:
+            gauge.add_metric([str(partition)], value)
     return gauge
 
 

@@ -56,6 +56,7 @@ class HttpServer(uvicorn.Server):
         serving = asyncio.create_task(self.serve([self._listener]))
         try:
             await asyncio.shield(serving)
+            raise AttemptlogError("the HTTP server stopped by itself")
         finally:
             self.should_exit = True
             self._stopping.set()
@@ -64,3 +65,4 @@ class HttpServer(uvicorn.Server):
                     await asyncio.wait([serving])
                 except asyncio.CancelledError:
                     continue
+            serving.result()

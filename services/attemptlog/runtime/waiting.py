@@ -8,12 +8,12 @@ from typing import TypeVar
 import structlog
 
 from attemptlog.api.probes import probes_app
-from attemptlog.base.aio import cancel
+from attemptlog.base.aio import cancel, task_group
 from attemptlog.base.errors import Unavailable
+from attemptlog.base.retry import retrying
 from attemptlog.runtime.http import HttpServer
 
 T = TypeVar("T")
-_RETRY_SECONDS = 1
 
 logger = structlog.get_logger()
 
@@ -26,17 +26,15 @@ async def wait_for_log(open_it: Callable[[], Awaitable[T]], listener: socket.soc
     async def problems() -> list[str]:
         return reasons
 
-    try:
-        while True:
-            try:
-                return await open_it()
-            except Unavailable as error:
-                if reasons != [f"log: {error}"]:
-                    logger.warning("waiting for the log", error=str(error))
-                reasons = [f"log: {error}"]
-            if listener is not None and not serving:
-                server = HttpServer(probes_app(problems, starting=True), listener.dup())
-                serving.append(asyncio.create_task(server.run_until_cancelled()))
-            await asyncio.sleep(_RETRY_SECONDS)
-    finally:
+    def report(error: Unavailable) -> None:
+        if reasons != [f"log: {error}"]:
+            logger.warning("waiting for the log", error=str(error))
+        reasons[:] = [f"log: {error}"]
+        if listener is not None and not serving:
+            server = HttpServer(probes_app(problems, starting=True), listener.dup())
+            serving.append(group.create_task(server.run_until_cancelled()))
+
+    async with task_group() as group:
+        opened = await retrying(open_it, on_outage=report)
         await cancel(serving)
+    return opened

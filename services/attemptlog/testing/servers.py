@@ -7,13 +7,18 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from attemptlog.launcher import LocalKafka, LocalPostgres, free_port
+from attemptlog.launcher import LocalKafka, LocalPostgres
 from attemptlog.launcher.kafka_config import CLIENT_FACING_PROPERTIES, replication_properties
 from attemptlog.launcher.kafka_jars import KAFKA_VERSION
 
 KAFKA_IMAGE = f"apache/kafka:{KAFKA_VERSION}"
 POSTGRES_IMAGE = "postgres:17"
 _POSTGRES_SETTINGS = {"max_connections": "400"}
+_ADDRESS_FILE = "/tmp/advertised-listeners"
+_START_ONCE_ADDRESSED = (
+    f"until [ -s {_ADDRESS_FILE} ]; do sleep 0.1; done;"
+    f" KAFKA_ADVERTISED_LISTENERS=$(cat {_ADDRESS_FILE}) exec /etc/kafka/docker/run"
+)
 
 
 @contextmanager
@@ -63,14 +68,10 @@ def _kafka_container() -> Iterator[str]:
     from testcontainers.core.wait_strategies import LogMessageWaitStrategy
 
     container = DockerContainer(KAFKA_IMAGE)
-    # A broker must know the address that clients will use before it starts, so the port cannot be left to Docker.
-    port = free_port()
-    address = f"{container.get_docker_client().host()}:{port}"
     properties = {
         "node.id": "1",
         "process.roles": "broker,controller",
         "listeners": "CLIENTS://:9092,CONTROLLER://localhost:9093,BROKERS://localhost:9094",
-        "advertised.listeners": f"CLIENTS://{address},BROKERS://localhost:9094",
         "listener.security.protocol.map": "CLIENTS:PLAINTEXT,CONTROLLER:PLAINTEXT,BROKERS:PLAINTEXT",
         "inter.broker.listener.name": "BROKERS",
         "controller.listener.names": "CONTROLLER",
@@ -81,8 +82,11 @@ def _kafka_container() -> Iterator[str]:
     }
     for name, value in properties.items():
         container.with_env(f"KAFKA_{name.upper().replace('.', '_')}", value)
-    container.with_bind_ports(9092, port)
-    with container.waiting_for(LogMessageWaitStrategy("Kafka Server started")):
+    with container.with_exposed_ports(9092).with_command(["sh", "-c", _START_ONCE_ADDRESSED]):
+        # Known only now: it depends on the port that Docker chose, and on whether we run in a container ourselves.
+        address = f"{container.get_container_host_ip()}:{container.get_exposed_port(9092)}"
+        container.exec(["sh", "-c", f'echo "CLIENTS://$0,BROKERS://localhost:9094" > {_ADDRESS_FILE}', address])
+        LogMessageWaitStrategy("Kafka Server started").wait_until_ready(container)
         yield address
 
 

@@ -22,17 +22,17 @@ from attemptlog.log.kafka.connection import (
     topic_name,
 )
 from attemptlog.log.kafka.consumer import CONSUMER_OPTIONS, Consumer, fetch_error
+from attemptlog.log.kafka.layout_topic import read_layout
 from attemptlog.log.kafka.leaders import STABLE_END, START, Leaders
 from attemptlog.log.kafka.notes import Note, read_notes
 from attemptlog.log.kafka.producer import BatchProducer
 from attemptlog.log.kafka.tail import tail
-from attemptlog.log.kafka.topics import read_layout
 from attemptlog.log.kafka.transactions import overdue_transactions
 from attemptlog.log.layout import Layout
 
 # A broker answers one connection in order, so a reader's leftover long poll would delay its next scan.
 _READER_OPTIONS = CONSUMER_OPTIONS | {"fetch_max_wait_ms": 5}
-_IDLE_READERS = 4
+_IDLE_READERS = 16
 _REBALANCE_SECONDS = 2
 
 

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
+import structlog
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
 
@@ -15,6 +16,8 @@ from attemptlog.log.kafka.connection import REQUEST_SECONDS, connection_options,
 _BATCH_CAPACITY = 1024 * 1024
 # aiokafka's sequence numbers wrap differently from the broker's, at 2**31.
 _RECORDS_PER_PRODUCER = 2**30
+
+logger = structlog.get_logger()
 
 
 class BatchProducer:
@@ -49,7 +52,7 @@ class BatchProducer:
     async def close(self) -> None:
         if self._current is not None:
             self._retire(self._current)
-        await asyncio.gather(*self._retiring)
+        await asyncio.gather(*self._retiring, return_exceptions=True)
 
     async def _start(self) -> AIOKafkaProducer:
         async with self._starting:
@@ -76,7 +79,13 @@ class BatchProducer:
             self._current = None
             task = asyncio.create_task(_stop(producer))
             self._retiring.add(task)
-            task.add_done_callback(self._retiring.discard)
+            task.add_done_callback(self._retired)
+
+    def _retired(self, task: asyncio.Task[None]) -> None:
+        self._retiring.discard(task)
+        if not task.cancelled() and (error := task.exception()) is not None:
+            # Its batches have their answers already, and a new producer has taken its place.
+            logger.error("a Kafka producer did not close", exc_info=error)
 
 
 async def _stop(producer: AIOKafkaProducer) -> None:

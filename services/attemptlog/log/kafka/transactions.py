@@ -28,7 +28,9 @@ async def overdue_transactions(leaders: Leaders, topic: str, partitions: int) ->
     }
     client = await leaders.client()
     names = await asyncio.gather(*(_name(client, TopicPartition(topic, it), blocked[it].start) for it in blocked))
-    return {partition: OpenTransaction(blocked[partition], name) for partition, name in zip(blocked, names, strict=True)}
+    return {
+        partition: OpenTransaction(blocked[partition], name) for partition, name in zip(blocked, names, strict=True)
+    }
 
 
 async def _name(client: Any, source: TopicPartition, offset: int) -> str:
