@@ -35,9 +35,14 @@ class Settings(BaseSettings):
     replication: int | None = Field(default=None, ge=1)
     allow_expiry: bool = False
     kafka_security_protocol: Literal["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"] = "PLAINTEXT"
-    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    kafka_sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] = "SCRAM-SHA-512"
     kafka_username: str | None = None
     kafka_password: SecretStr | None = None
+    kafka_oauth_token_url: str | None = Field(default=None, pattern=r"^https?://[^\s/]+\S*$")
+    kafka_oauth_scope: str | None = None
+    # `module:function`, which returns a token.
+    kafka_oauth_provider: str | None = None
+    kafka_oauth_extensions: str | None = Field(default=None, pattern=r"^[A-Za-z]+=[ -+\--~]+(,[A-Za-z]+=[ -+\--~]+)*$")
     kafka_ca_file: Path | None = None
     kafka_cert_file: Path | None = None
     kafka_key_file: Path | None = None

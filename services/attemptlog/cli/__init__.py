@@ -19,6 +19,7 @@ for _module in (
     "rebuild",
     "run",
     "serve",
+    "status",
     "submit",
     "workers",
 ):

@@ -1,4 +1,4 @@
-"""The commands that read: list, show, history and status."""
+"""The commands that read: list, show and history."""
 
 from collections.abc import Iterable
 from typing import Annotated, Any
@@ -48,15 +48,6 @@ TRY_COLUMNS: Columns = {
     "archived by": lambda it: it["archive_reason"],
     "stop evidence": lambda it: it["stop_evidence"],
     "ran": lambda it: it.get("run") and spelled_out(it["run"]),
-}
-_STATUS_COLUMNS: Columns = {
-    "partition": lambda it: it["partition"],
-    "writer": lambda it: it["writer"],
-    "projector": lambda it: it["projector"],
-    "commands": lambda it: it["commands"],
-    "writer lag": lambda it: it["writer_lag"],
-    "projector lag": lambda it: it["projector_lag"],
-    "head": lambda it: it["head"] and it["head"][:16],
 }
 _NAMED_WITHOUT_HISTORY = 10
 _HISTORY_HEADINGS = ("at (UTC)", "command", "try", "state", "what happened")
@@ -177,21 +168,3 @@ def _print_story(decisions: Iterable[Decision]) -> None:
         for it, text in story(decisions)
     ]
     print_table(_HISTORY_HEADINGS, rows)
-
-
-@command()
-async def status(settings: Settings, output: Output = Format.table) -> None:
-    """Show each partition's owners and lag."""
-    if settings.url is not None or not settings.kafka_bootstrap_servers:
-        from attemptlog import Client
-
-        async with Client.through_api(settings) as client:
-            found = await client.api.get("/v1/status")
-    else:
-        from attemptlog.tables.status import read_status_directly
-
-        found = (await read_status_directly(settings)).model_dump()
-    print_items(found["partitions"], _STATUS_COLUMNS, output)
-    if found["database_error"]:
-        note(found["database_error"])
-        raise typer.Exit(3)

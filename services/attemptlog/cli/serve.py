@@ -5,6 +5,7 @@ import getpass
 import os
 from enum import StrEnum
 from typing import Annotated, Any, cast
+from uuid import UUID
 
 import typer
 
@@ -81,13 +82,18 @@ def serve(
 async def init(
     settings: Settings,
     partitions: Annotated[int | None, typer.Option(min=1, max=1024, help="Fixed for good. Default: 12")] = None,
-    replication: Annotated[int | None, typer.Option(min=1, help="Default: 3, or as many as there are brokers.")] = None,
+    replication: Annotated[int | None, typer.Option(min=1, help="Default: 3, or fewer on a smaller cluster.")] = None,
+    stream_id: Annotated[
+        UUID | None, typer.Option(help="The stream's id, for when its layout is lost and nothing else names it.")
+    ] = None,
 ) -> None:
     """Create the topics and migrate the tables. Running it again is safe."""
     from attemptlog.runtime.services import initialise
 
     given = {"partitions": partitions, "replication": replication}
-    await initialise(settings.model_copy(update={name: value for name, value in given.items() if value is not None}))
+    settings = settings.model_copy(update={name: value for name, value in given.items() if value is not None})
+    for remark in await initialise(settings, None if stream_id is None else stream_id.hex):
+        note(remark)
     where = "Kafka" if settings.kafka_bootstrap_servers else settings.embedded_log
     note(f"the log ({where}) and the tables are ready")
 

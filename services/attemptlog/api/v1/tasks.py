@@ -28,7 +28,7 @@ from attemptlog.client.pages import AttemptPlace, TaskPage, Tries
 from attemptlog.client.views import TaskView, TryView
 from attemptlog.explain import explain, waiting_for
 from attemptlog.tables.database import reading
-from attemptlog.tables.status import Status, read_status
+from attemptlog.tables.status import Status, StatusReader
 from attemptlog_events.fields import MapIndex, Name
 from attemptlog_events.state import ArchivedAttempt, TaskState
 from attemptlog_events.task import Task
@@ -147,5 +147,5 @@ async def find_attempt(context: Context, _: Reader, attempt_id: UUID) -> Attempt
 
 @router.get("/status")
 async def status(context: Context, _: Reader) -> Status:
-    """Each partition's owners, lag and head hash."""
-    return await read_status(context.log, context.engine, await context.gateway.heads(range(context.log.partitions)))
+    """Each partition's owners, lag and head hash, and what stalls it."""
+    return await StatusReader(context.log, context.engine, context.gateway).read()

@@ -1,6 +1,6 @@
 """Tokens for SASL OAUTHBEARER. aiokafka asks for one at each new connection.
 
-Its background tasks survive only KafkaError and OSError, so a refusal is raised as the first and an outage as the second.
+Its background tasks survive only KafkaError and OSError, so a refusal is the first and an outage the second.
 """
 
 import asyncio
