@@ -67,6 +67,9 @@ class FaultyLog:
             if group is not None:
                 self._broker.rebalance(group)
 
+    async def past_markers(self, group, partition, offset):
+        return offset
+
     async def trim(self, stream, partition, before):
         await self._request()
         self._broker.trim(stream, partition, before)

@@ -16,5 +16,9 @@ def resume(service: str, partition: int) -> None:
         PARTITION_HALTED.labels(service, str(partition)).set(0)
 
 
+def of(service: str) -> dict[int, str]:
+    return {partition: reason for (halting, partition), reason in _reasons.items() if halting == service}
+
+
 def halted() -> list[str]:
     return [f"{service}: partition {partition}: {reason}" for (service, partition), reason in sorted(_reasons.items())]

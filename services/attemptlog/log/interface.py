@@ -1,6 +1,6 @@
 """The log as the services see it. Kafka and the embedded SQLite file both provide it."""
 
-from collections.abc import AsyncGenerator, Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable, Iterator, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, Protocol
@@ -100,11 +100,8 @@ class Log(Protocol):
     async def owners(self, group: str) -> dict[int, str]:
         """The member of the group that has each partition."""
 
-    def publish_halts(self, group: str, halted: Callable[[], Mapping[int, str]]) -> None:
-        """Our subscriptions in this group will keep telling others which partitions we have halted, and why."""
-
     async def halts(self, group: str) -> dict[int, str]:
-        """What each partition's latest owner published."""
+        """The partitions that their latest owners have halted, and why. A member publishes its `base.halts`."""
 
     async def past_markers(self, group: str, partition: int, offset: int) -> int:
         """Moves an offset past any that the group saw to hold no record, even if they have expired since."""

@@ -3,7 +3,7 @@
 import asyncio
 import sqlite3
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from pathlib import Path
@@ -63,7 +63,6 @@ class SqliteLog:
         self._writer = _connect(path)
         self._writing = ThreadPoolExecutor(1, "embedded-log")
         self._subscriptions: set[SqliteSubscription] = set()
-        self._halted: dict[str, Callable[[], Mapping[int, str]]] = {}
         layout = msgspec.json.decode(self._reader.execute("SELECT layout FROM layout").fetchone()[0], type=Layout)
         self.partitions = layout.partitions
         self.stream_id = layout.stream_id
@@ -142,9 +141,6 @@ class SqliteLog:
         owner = self._membership(group).owner()
         return {} if owner is None else dict.fromkeys(range(self.partitions), owner)
 
-    def publish_halts(self, group: str, halted: Callable[[], Mapping[int, str]]) -> None:
-        self._halted[group] = halted
-
     async def halts(self, group: str) -> dict[int, str]:
         return self._membership(group).halts()
 
@@ -179,7 +175,7 @@ class SqliteLog:
         return records
 
     def _membership(self, group: str) -> Membership:
-        return Membership(self._path.with_name(f"{self._path.name}.{group}.lock"), self._halted.get(group, dict))
+        return Membership(self._path.with_name(f"{self._path.name}.{group}.lock"), group)
 
     async def _write(self, change: Callable[[sqlite3.Connection], T]) -> T:
         def transaction() -> T:

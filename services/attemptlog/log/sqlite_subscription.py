@@ -3,7 +3,6 @@
 import asyncio
 import os
 import socket
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from filelock import FileLock, Timeout
 
+from attemptlog.base import halts
 from attemptlog.log.interface import Assignment, Batches, Stream
 
 if TYPE_CHECKING:
@@ -23,11 +23,11 @@ _POLL_SECONDS = 0.1
 class Membership:
     """The active member holds the lock and all partitions, and describes itself in two files beside the lock."""
 
-    def __init__(self, lock_file: Path, halted: Callable[[], Mapping[int, str]]) -> None:
+    def __init__(self, lock_file: Path, group: str) -> None:
         self._lock = FileLock(lock_file, timeout=0, thread_local=False)
         self._owner_file = lock_file.with_suffix(".owner")
         self._halts_file = lock_file.with_suffix(".halts")
-        self._halted = halted
+        self._group = group
         self._published: dict[int, str] | None = None
 
     def join(self) -> bool:
@@ -44,7 +44,7 @@ class Membership:
         self._lock.release()
 
     def publish_halts(self) -> None:
-        if self._lock.is_locked and (halted := dict(self._halted())) != self._published:
+        if self._lock.is_locked and (halted := halts.of(self._group)) != self._published:
             with suppress(OSError):
                 self._halts_file.write_bytes(msgspec.json.encode(halted))
                 self._published = halted

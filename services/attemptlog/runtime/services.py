@@ -23,8 +23,9 @@ from attemptlog.runtime.gauges import Gauges
 from attemptlog.runtime.http import HttpServer
 from attemptlog.runtime.log_watch import LogWatch
 from attemptlog.runtime.waiting import wait_for_log
-from attemptlog.tables.database import open_database, verify_tables
+from attemptlog.tables.database import open_database, reading, verify_tables
 from attemptlog.tables.identity import claim_tables, guard_stream, verify_stream
+from attemptlog_projections.identity import stored_stream
 
 Role = Literal["writer", "projector", "api", "scheduler"]
 ALL_ROLES: tuple[Role, ...] = get_args(Role)
@@ -62,11 +63,18 @@ class Process:
         self.start(service.run())
 
 
-async def initialise(settings: Settings) -> None:
+async def initialise(settings: Settings, stream_id: str | None = None) -> list[str]:
+    """Returns what the operator should hear of. `stream_id` serves only to restore a lost layout."""
+
+    async def known_stream_id() -> str | None:
+        async with reading(engine) as connection:
+            return await connection.run_sync(stored_stream) or stream_id
+
     async with open_database(settings) as engine:
-        await create_log(settings)
+        remarks = await create_log(settings, known_stream_id)
         async with open_log(settings) as log:
             await claim_tables(engine, settings, log)
+    return remarks
 
 
 @asynccontextmanager

@@ -2,11 +2,11 @@
 
 from attemptlog.base.errors import AttemptlogError, MissingRecords
 from attemptlog.log.interface import Headers, Log, Record, Stream, header
+from attemptlog.log.layout import STREAM_ID
 from attemptlog.state.store import LastCommand
 from attemptlog_events.chain import Checkpoint, digest, read_record
 
-# Both are on the last record of a batch of decisions, and are not hashed.
-STREAM_ID = "attemptlog-stream"
+# Like STREAM_ID, it is on the last record of a batch of decisions, and is not hashed.
 COMMAND_TIME = "attemptlog-command-time"
 
 
@@ -53,9 +53,12 @@ async def verify_commands(log: Log, head: Checkpoint, last: LastCommand | None) 
     return held
 
 
-def verify_none_expired(head: Checkpoint, commands: range) -> None:
-    if commands.start > head.command_offset + 1:
-        raise MissingRecords("commands", head.partition, head.command_offset + 1, commands)
+async def first_undecided(log: Log, head: Checkpoint, commands: range) -> int:
+    """Where to go on reading. Raises if what has expired since the last decided command may have been commands."""
+    offset = head.command_offset + 1
+    if offset < commands.start and await log.past_markers("writer", head.partition, offset) < commands.start:
+        raise MissingRecords("commands", head.partition, offset, commands)
+    return max(offset, commands.start)
 
 
 async def _record_at(log: Log, stream: Stream, partition: int, offset: int) -> Record | None:

@@ -115,7 +115,7 @@ class Lane:
         self._note_store_failure(None)
         if not self._sought:
             self._sought, self._paused = True, False
-            self._subscription.seek(self._partition, self._writer.head.command_offset + 1)
+            self._subscription.seek(self._partition, self._writer.first_undecided)
             logger.info("serving", partition=self._partition, decisions=self._writer.head.sequence)
 
     def _halt(self, reason: str) -> None:

@@ -37,6 +37,8 @@ class PartitionWriter:
 
     def __init__(self, log: Log, partition: int, store: DiskStore, rules: Rules = CURRENT_RULES) -> None:
         self.partition = partition
+        # As of the last `recover`.
+        self.first_undecided = 0
         self._log = log
         self._store = store
         self._rules = rules
@@ -75,7 +77,7 @@ class PartitionWriter:
         self._reached = self.head
         await self._date_snapshot(restoration.latest_snapshot, held)
         commands = await continuity.verify_commands(self._log, self.head, self._last_command)
-        continuity.verify_none_expired(self.head, commands)
+        self.first_undecided = await continuity.first_undecided(self._log, self.head, commands)
         if self._disk_in_doubt:
             self._commit()
             self._disk_in_doubt = False

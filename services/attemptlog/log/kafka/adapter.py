@@ -1,7 +1,7 @@
 """The log on Kafka."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 
 from aiokafka import TopicPartition
@@ -9,7 +9,7 @@ from aiokafka.admin import RecordsToDelete
 from aiokafka.coordinator.protocol import ConsumerProtocolMemberAssignment
 from aiokafka.errors import KafkaError, for_code
 
-from attemptlog.base.errors import Unavailable
+from attemptlog.base.errors import NotAllowed, Unavailable
 from attemptlog.base.retry import retrying
 from attemptlog.base.settings import Settings
 from attemptlog.log.interface import Message, OpenTransaction, Record, Stream, Subscription
@@ -48,7 +48,6 @@ class KafkaLog:
         self._producer = BatchProducer(settings)
         self._leaders = Leaders(settings)
         self._idle_readers: list[Consumer] = []
-        self._halted: dict[str, Callable[[], Mapping[int, str]]] = {}
         self._closed = False
 
     @classmethod
@@ -109,7 +108,7 @@ class KafkaLog:
             return tail(self._settings, stream, self.partitions)
         from attemptlog.log.kafka.group import join_group
 
-        return join_group(self._settings, stream, group, self._leaders, self._halted.get(group, dict))
+        return join_group(self._settings, stream, group, self._leaders)
 
     async def trim(self, stream: Stream, partition: int, before: int) -> None:
         async with admin_client(self._settings, f"a request to trim the {stream}") as admin:
@@ -137,15 +136,15 @@ class KafkaLog:
         except _Rebalancing:
             return {}
 
-    def publish_halts(self, group: str, halted: Callable[[], Mapping[int, str]]) -> None:
-        self._halted[group] = halted
-
     async def halts(self, group: str) -> dict[int, str]:
         notes = await read_notes(self._leaders, group_id(self._settings, group))
         return {partition: note.halted for partition, note in notes.items() if note.halted}
 
     async def past_markers(self, group: str, partition: int, offset: int) -> int:
-        notes = await read_notes(self._leaders, group_id(self._settings, group))
+        try:
+            notes = await read_notes(self._leaders, group_id(self._settings, group))
+        except NotAllowed:
+            return offset
         return notes.get(partition, Note()).past_gap(offset)
 
     async def open_transactions(self) -> dict[int, OpenTransaction]:

@@ -1,7 +1,7 @@
 """Sharing a topic's partitions in a consumer group, through a FastStream batch subscriber."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any, cast
@@ -10,6 +10,7 @@ from aiokafka import ConsumerRebalanceListener, ConsumerRecord, TopicPartition
 from faststream import AckPolicy, StreamMessage
 from faststream.kafka import KafkaBroker
 
+from attemptlog.base import halts
 from attemptlog.base.aio import cancel
 from attemptlog.base.errors import AttemptlogError
 from attemptlog.base.settings import Settings
@@ -149,14 +150,12 @@ async def _raw_records(message: StreamMessage[_Fetched]) -> Any:
 
 
 @asynccontextmanager
-async def join_group(
-    settings: Settings, stream: Stream, group: str, leaders: Leaders, halted: Callable[[], Mapping[int, str]]
-) -> AsyncIterator[GroupMember]:
+async def join_group(settings: Settings, stream: Stream, group: str, leaders: Leaders) -> AsyncIterator[GroupMember]:
     member = GroupMember(settings, stream, group)
     try:
         with kafka_errors(f"a request to join the {group} group"):
             await member.start()
-        notes = NoteKeeper(leaders, group_id(settings, group), member.consumer, halted)
+        notes = NoteKeeper(leaders, group_id(settings, group), member.consumer, partial(halts.of, group))
         keeping = asyncio.create_task(member.keep_notes(notes))
         try:
             yield member
