@@ -45,7 +45,7 @@ def _repeated_commands(decisions):
             yield f"the command at {origin} was decided {count} times"
     applied = (it.command_id for it in decisions if it.outcome == "applied" and it.type not in _REPEATABLE)
     for command_id, count in Counter(applied).items():
-        if count > 1:
+        if count > 1 and command_id is not None:
             yield f"command {command_id} was applied {count} times"
 
 

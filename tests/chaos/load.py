@@ -10,7 +10,9 @@ import uuid
 import httpx
 
 from attemptlog import Decision, Task
+from attemptlog.base.aio import task_group
 from attemptlog.base.errors import Unavailable
+from attemptlog.base.retry import retrying
 from attemptlog.log.interface import Message
 from attemptlog.log.placement import partition_of
 from tests.chaos.cluster import PARTITIONS, ChaosFailure
@@ -18,29 +20,41 @@ from tests.support.commands import OWNER, command
 
 _TASKS_AT_ONCE = 4
 _LAST_TRY = 6
-_PAUSE_SECONDS = 0.1
+_PAUSE_SECONDS = 0.4
+_SECONDS_BETWEEN_CLEARS = 2
 
 
 class Load:
-    """One client for each partition goes through the APIs. One more publishes to the wrong partitions."""
+    """One client for each partition goes through the APIs. One publishes to the wrong ones, and one clears jobs."""
 
-    def __init__(self, cluster, gateway, seed):
+    def __init__(self, cluster, gateway, jobs, seed):
         self.replies = []
         self.resent = 0
         # For each partition, when each answered request was sent and answered.
         self._answered = [[] for _ in range(PARTITIONS)]
         self._cluster = cluster
         self._gateway = gateway
+        self._jobs = jobs
         self._random = random.Random(seed)
         self._names = itertools.count()
         self._stopping = False
 
     async def run(self):
         headers = {"Authorization": f"Bearer {self._cluster.stack.token}"}
-        async with httpx.AsyncClient(headers=headers, timeout=30) as self._http, asyncio.TaskGroup() as clients:
+        async with (
+            httpx.AsyncClient(headers=headers, timeout=30, trust_env=False) as self._http,
+            task_group() as clients,
+        ):
             for partition in range(PARTITIONS):
                 clients.create_task(self._drive(self._post, partition))
             clients.create_task(self._drive(self._misplace, None))
+            await self._send(self._post, self._jobs.registrations())
+            while not self._stopping:
+                await asyncio.sleep(self._random.uniform(0, 2 * _SECONDS_BETWEEN_CLEARS))
+                await self._send(self._post, [command("clear", self._random.choice(self._jobs.tasks))])
+
+    async def clear_jobs(self):
+        await self._send(self._post, [command("clear", task) for task in self._jobs.tasks])
 
     def stop(self):
         self._stopping = True
@@ -62,34 +76,44 @@ class Load:
         while not self._stopping:
             while len(live) < _TASKS_AT_ONCE:
                 live[self._new_task(partition)] = None
-            commands = [self._next_command(*item) | {"command_id": uuid.uuid4().hex} for item in live.items()]
-            decisions = await self._until_answered(send, commands, partition)
-            for sent, decision in zip(commands, decisions, strict=True):
-                if decision.command_id != sent["command_id"] or decision.live is None:
-                    raise ChaosFailure(f"{sent} got the reply {decision}")
+            for decision in await self._send(send, [self._next_command(*item) for item in live.items()], partition):
                 live[decision.task] = decision.live
                 if decision.live.try_number > _LAST_TRY:
                     del live[decision.task]
-            self.replies += decisions
             await asyncio.sleep(self._random.uniform(0, 2 * _PAUSE_SECONDS))
 
+    async def _send(self, send, commands, partition=None):
+        commands = [item | {"command_id": uuid.uuid4().hex} for item in commands]
+        decisions = await self._until_answered(send, commands, partition)
+        for sent, decision in zip(commands, decisions, strict=True):
+            if decision.command_id != sent["command_id"] or decision.live is None:
+                raise ChaosFailure(f"{sent} got the reply {decision}")
+        self.replies += decisions
+        return decisions
+
     async def _until_answered(self, send, commands, partition):
-        while True:
+        async def once():
             sent_at = time.monotonic()
-            try:
-                decisions = await send(commands)
-            except (Unavailable, httpx.TransportError):
-                self.resent += len(commands)
-                await asyncio.sleep(0.05)
-            else:
-                if partition is not None:
-                    self._answered[partition].append((sent_at, time.monotonic()))
-                return decisions
+            decisions = await send(commands)
+            if partition is not None:
+                self._answered[partition].append((sent_at, time.monotonic()))
+            return decisions
+
+        def count(error):
+            self.resent += len(commands)
+
+        # Short pauses, so that a silence is the service's and not ours.
+        return await retrying(once, longest_pause=0.3, on_outage=count)
 
     async def _post(self, commands):
         api = self._random.choice(self._cluster.of_role("api"))
-        response = await self._http.post(f"{api.url}/v1/commands", json=commands)
-        if response.status_code == 503:
+        try:
+            response = await self._http.post(f"{api.url}/v1/commands", json=commands)
+        except httpx.TransportError as error:
+            raise Unavailable(repr(error)) from None
+        if response.is_server_error:
+            if response.status_code != 503:
+                self._cluster.mishaps.append(f"{api.name} answered {response.status_code}")
             raise Unavailable(response.text)
         return [Decision.from_json(json.dumps(item)) for item in response.raise_for_status().json()]
 
