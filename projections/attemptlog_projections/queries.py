@@ -65,13 +65,13 @@ async def get_tries(connection: AsyncConnection, task: Task) -> tuple[list[Archi
 
 
 async def find_attempt(connection: AsyncConnection, attempt_id: UUID) -> tuple[Task, int] | None:
-    """The task and try of an attempt, live or archived."""
+    """The task and try of an attempt, live or archived, by our UUID or else by Airflow's."""
     columns = (*TASK_COLUMNS, "try_number")
-    query = union_all(
-        *(select(*table.c[columns]).where(table.c.attempt_id == attempt_id) for table in (_LIVE, _HISTORY))
-    )
-    row = (await connection.execute(query)).mappings().first()
-    return None if row is None else (task_of(row), row["try_number"])
+    for name in ("attempt_id", "external_id"):
+        query = union_all(*(select(*it.c[columns]).where(it.c[name] == attempt_id) for it in (_LIVE, _HISTORY)))
+        if row := (await connection.execute(query)).mappings().first():
+            return task_of(row), row["try_number"]
+    return None
 
 
 async def task_decisions(

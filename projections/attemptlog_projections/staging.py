@@ -7,7 +7,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.schema import CreateTable
 
 from attemptlog_projections.migrate import VERSION_TABLE
-from attemptlog_projections.tables import EXECUTORS, TABLES, Tables, define_tables
+from attemptlog_projections.tables import EXECUTORS, MAILBOX, TABLES, Tables, define_tables
 
 PREFIX = "rebuild_"
 # Under PostgreSQL's one second of deadlock_timeout, so that we give way before a reader is chosen as the victim.
@@ -96,7 +96,8 @@ class Staging:
             await self._run(f"DROP TABLE IF EXISTS {table.name}")
             await self._run(f"ALTER TABLE {staged.name} RENAME TO {table.name}")
             await self._name_indexes(table, staged)
-        await self._connection.run_sync(EXECUTORS.create, checkfirst=True)
+        for table in (EXECUTORS, MAILBOX):
+            await self._connection.run_sync(table.create, checkfirst=True)
 
     async def _take_sqlite_write_lock(self) -> None:
         """Any write takes it. It must come first: a transaction that has read cannot wait for it."""

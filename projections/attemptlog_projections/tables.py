@@ -260,3 +260,14 @@ EXECUTORS = Table(
     Column("capacity", Text),
     PrimaryKeyConstraint("name", name="executor_presence_pkey"),
 )
+
+# What each open dispatch runs, encrypted. It comes from no decision either, and its executor can put it again.
+MAILBOX = Table(
+    "workload_mailbox",
+    MetaData(),
+    Column("id", KEY_TEXT, nullable=False),
+    Column("task_key", KEY_TEXT, nullable=False),
+    Column("expires_at", UtcTime, nullable=False),
+    Column("sealed", Text, nullable=False),
+    PrimaryKeyConstraint("id", name="workload_mailbox_pkey"),
+)

@@ -22,7 +22,7 @@ from attemptlog_projections.changes import TablesDiverged
 from attemptlog_projections.identity import STREAM
 from attemptlog_projections.migrate import VERSION_TABLE
 from attemptlog_projections.projection import Advance, Projection, StaleCheckpoint
-from attemptlog_projections.tables import EXECUTORS, TABLES
+from attemptlog_projections.tables import EXECUTORS, MAILBOX, TABLES
 from tests.support.walk import walk
 
 TASKS = [Task("etl", 'it\'s "a"/run; --', f"t{number}") for number in range(4)]
@@ -109,7 +109,7 @@ async def test_a_row_removed_behind_its_back_halts_the_projection(engine):
 @pytest.mark.filterwarnings("ignore:.*expression-based index")
 async def test_the_migrations_make_the_tables_that_the_code_declares(engine):
     declared = MetaData()
-    for table in (*TABLES.metadata.tables.values(), EXECUTORS, STREAM):
+    for table in (*TABLES.metadata.tables.values(), EXECUTORS, MAILBOX, STREAM):
         table.to_metadata(declared)
 
     def differences(connection):

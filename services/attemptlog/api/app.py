@@ -12,7 +12,18 @@ from attemptlog.api.probes import probe_routes
 from attemptlog.api.schemas import openapi_components
 from attemptlog.api.shared.context import ApiContext
 from attemptlog.api.shared.marking import with_marked_answers
-from attemptlog.api.v1 import attempt_tokens, commands, executors, locks, logs, results, tasks, workers
+from attemptlog.api.v1 import (
+    attempt_tokens,
+    commands,
+    dispatches,
+    executors,
+    locks,
+    logs,
+    results,
+    tasks,
+    workers,
+    workloads,
+)
 from attemptlog.api.v1 import claimable as claims
 from attemptlog.api.web import add_web_page
 from attemptlog.base.errors import AttemptlogError, BadInput, NotFound
@@ -37,7 +48,19 @@ def create_app(context: ApiContext) -> ASGIApp:
     app.state.context = context
     app.add_exception_handler(AttemptlogError, error_response)
     app.include_router(probe_routes(context.problems))
-    for routes in (commands, tasks, results, logs, locks, claims, executors, workers, attempt_tokens):
+    for routes in (
+        commands,
+        tasks,
+        results,
+        logs,
+        locks,
+        claims,
+        executors,
+        workers,
+        attempt_tokens,
+        dispatches,
+        workloads,
+    ):
         app.include_router(routes.router, responses=_COMMON_RESPONSES)
     add_web_page(app, context)
     return with_marked_answers(with_execution_api(app, context))

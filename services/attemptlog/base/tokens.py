@@ -49,7 +49,7 @@ class Tokens:
     def __init__(self, secret: str, previous: Sequence[str] = ()) -> None:
         if len(secret) < _SHORTEST_SECRET:
             raise BadInput(f"ATTEMPTLOG_JWT_SECRET needs {_SHORTEST_SECRET} characters or more; 64 are better")
-        self._secrets = (secret, *previous)
+        self.secrets = (secret, *previous)
         # A worker sends the same token with every heartbeat. Only its expiry needs checking each time.
         self._verified = lru_cache(maxsize=32768)(self._verify)
 
@@ -90,10 +90,10 @@ class Tokens:
     def _sign(self, claims: dict[str, Any], lifetime: float) -> str:
         now = int(time.time())
         claims |= {"iat": now, "nbf": now, "exp": now + int(lifetime), "jti": uuid.uuid4().hex}
-        return jwt.encode(claims, self._secrets[0], _ALGORITHM)
+        return jwt.encode(claims, self.secrets[0], _ALGORITHM)
 
     def _verify(self, token: str) -> Principal | AttemptGrant:
-        for secret in self._secrets:
+        for secret in self.secrets:
             try:
                 claims = jwt.decode(
                     token,

@@ -56,7 +56,7 @@ async def put_workload(
 async def get_workload(
     context: Context, _: Worker, workload_id: Name, claim_key: Annotated[str, Header(alias=CLAIM_KEY_HEADER)] = ""
 ) -> Response:
-    """Only for the worker that claimed the dispatch, and only while its hold lasts. The claim key proves which it is."""
+    """Only for the worker that claimed the dispatch, as its claim key proves, and only while its hold lasts."""
     async with reading(context.engine) as connection:
         found = await workloads.get_workload(connection, workload_id, datetime.now(UTC))
     if found is None:
