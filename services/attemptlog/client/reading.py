@@ -88,9 +88,9 @@ class Reading(ABC):
         async for item in self.api.pages("/v1/decisions", "decisions", query):
             yield Decision.from_json(msgspec.json.encode(item))
 
-    async def find_attempt(self, attempt_id: UUID | str) -> AttemptPlace:
-        """The task and try that an attempt belongs to."""
-        return await self._read(AttemptPlace, f"/v1/attempts/{UUID(str(attempt_id))}")
+    async def find_attempt(self, attempt_id: UUID | str, external_try: int | None = None) -> AttemptPlace:
+        """The task and try that an attempt belongs to. The UUID may be Airflow's, and `external_try` its try."""
+        return await self._read(AttemptPlace, f"/v1/attempts/{UUID(str(attempt_id))}", external_try=external_try)
 
     async def locks(self) -> list[LockView]:
         """Each lock that is held or waited for."""

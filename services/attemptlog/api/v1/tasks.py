@@ -29,7 +29,7 @@ from attemptlog.client.views import TaskView, TryView
 from attemptlog.explain import explain, waiting_for
 from attemptlog.tables.database import reading
 from attemptlog.tables.status import Status, StatusReader
-from attemptlog_events.fields import MapIndex, Name
+from attemptlog_events.fields import MapIndex, Name, TryNumber
 from attemptlog_events.state import ArchivedAttempt, TaskState
 from attemptlog_events.task import Task
 from attemptlog_events.times import format_time
@@ -137,12 +137,25 @@ async def list_decisions(
 
 
 @router.get("/attempts/{attempt_id}")
-async def find_attempt(context: Context, _: Reader, attempt_id: UUID) -> AttemptPlace:
-    """The task and try that an attempt belongs to."""
+async def find_attempt(
+    context: Context,
+    _: Reader,
+    attempt_id: UUID,
+    external_try: Annotated[TryNumber | None, Query(description="Airflow's try, for a UUID that has had two.")] = None,
+) -> AttemptPlace:
+    """The task and try that an attempt belongs to. The UUID may be ours or Airflow's."""
     found = await context.find_attempt(attempt_id)
     if found is None:
         raise NotFound(f"no task has the attempt {attempt_id}")
-    return AttemptPlace(task=found[0], try_number=found[1])
+    if external_try is None:
+        return AttemptPlace(task=found[0], try_number=found[1])
+    await context.freshen(None, found[0])
+    async with reading(context.engine) as connection:
+        tries = await queries.get_tries(connection, found[0])
+    for attempt in () if tries is None else (tries[1], *reversed(tries[0])):
+        if attempt.external and (attempt.external.id, attempt.external.try_number) == (attempt_id, external_try):
+            return AttemptPlace(task=found[0], try_number=attempt.try_number)
+    raise NotFound(f"Airflow has not dispatched {attempt_id} as try {external_try}")
 
 
 @router.get("/status")
