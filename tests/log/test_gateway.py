@@ -56,6 +56,7 @@ async def serving(log, folder, timeout=60, max_pending=100):
         yield gateway
     finally:
         await cancel(tasks)
+        await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def outages_since(gateway, then):

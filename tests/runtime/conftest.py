@@ -6,6 +6,7 @@ import pytest
 
 from attemptlog.launcher import KafkaSecurity, LocalKafka
 from tests.runtime.acls import documented_acls
+from tests.runtime.token_issuer import broker_settings
 
 
 @pytest.fixture(scope="session")
@@ -23,5 +24,9 @@ def guarded(tmp_path_factory):
         # The default is 6 s, for which a killed broker must wait before it can register again.
         "broker.session.timeout.ms": "3000",
     }
-    with LocalKafka(folder / "kafka", security=KafkaSecurity(passwords, acls=True), properties=properties) as kafka:
+    oauth, jvm_options = broker_settings(folder)
+    security = KafkaSecurity(passwords, acls=True)
+    with LocalKafka(
+        folder / "kafka", security=security, properties=properties | oauth, jvm_options=jvm_options
+    ) as kafka:
         yield SimpleNamespace(kafka=kafka, passwords=passwords, certificate=certificate, key=key)

@@ -1,5 +1,6 @@
 """Looking at a service from outside."""
 
+import asyncio
 import json
 import time
 
@@ -12,6 +13,14 @@ def eventually(read, holds=bool, seconds=90):
     while not holds(value := read()):
         assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
         time.sleep(0.1)
+    return value
+
+
+async def soon(read, holds=bool, seconds=90):
+    deadline = time.monotonic() + seconds
+    while not holds(value := await read()):
+        assert time.monotonic() < deadline, f"still {value!r} after {seconds} s"
+        await asyncio.sleep(0.1)
     return value
 
 

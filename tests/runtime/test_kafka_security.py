@@ -4,6 +4,7 @@ import asyncio
 import json
 
 import pytest
+from aiokafka import AIOKafkaProducer
 from pydantic import SecretStr
 
 from attemptlog import Client
@@ -11,9 +12,11 @@ from attemptlog.base.errors import BadInput, Misconfigured, NotAllowed, Unavaila
 from attemptlog.launcher import free_port
 from attemptlog.log import open_log
 from attemptlog.log.interface import Message
+from attemptlog.runtime.services import running as running_services
 from attemptlog.testing import Stack
 from tests.runtime.acls import grant
-from tests.runtime.support import eventually, fatal_error, log_lines, scrape, total, wait_until_ready
+from tests.runtime.support import eventually, fatal_error, log_lines, scrape, soon, total, wait_until_ready
+from tests.runtime.token_issuer import token_issuer
 from tests.support.commands import command, retried_then_cleared, running
 
 pytestmark = pytest.mark.slow
@@ -120,6 +123,63 @@ def test_a_wrong_password_stops_a_service(secured):
 async def test_a_wrong_setting_is_named(secured, changes, error, message):
     with pytest.raises(error, match=message):
         async with Client(settings=secured.settings("client", **changes)):
+            pass
+
+
+async def test_the_documented_rights_name_an_open_transaction(secured, guarded):
+    async def producers():
+        return {it.labels["producer"] for it in scrape(secured.ports["projector"]) if "producer" in it.labels}
+
+    producer = AIOKafkaProducer(bootstrap_servers=guarded.kafka.bootstrap_servers, transactional_id="billing")
+    async with producer, producer.transaction():
+        await producer.send_and_wait(secured.stack.commands_topic, b"{}", partition=0)
+        await soon(producers, lambda found: found == {"billing"})
+
+
+@pytest.fixture(scope="module")
+def issuer(guarded):
+    with token_issuer(guarded.passwords) as issuer:
+        yield issuer
+
+
+async def test_a_writer_logs_in_with_client_credentials_and_again_when_its_sessions_end(secured, guarded, issuer, task):
+    oauth = {"kafka_sasl_mechanism": "OAUTHBEARER", "kafka_oauth_token_url": issuer.url, "kafka_oauth_scope": "kafka"}
+    settings = secured.settings("writer", data=secured.stack.folder / "oauth", **oauth)
+    plugged_in = {"kafka_oauth_provider": "tests.runtime.token_issuer:client_token", "kafka_oauth_extensions": "pool=a"}
+    client_settings = secured.settings("client", kafka_sasl_mechanism="OAUTHBEARER", kafka_password=None, **plugged_in)
+    assert secured.children["writer"].stop() == 0
+    try:
+        async with running_services(settings, ["writer"], None), Client(settings=client_settings, timeout=90) as client:
+            while len(issuer.issued) < 4:
+                assert (await client.send(command("register", task))).accepted
+                await asyncio.sleep(0.2)
+            assert (await client.send(command("schedule", task))).accepted
+        assert issuer.issued[0] == ("writer", ["kafka"])
+    finally:
+        port = secured.ports["writer"]
+        secured.children["writer"] = secured.spawn("writer", "serve", "writer", f"--port={port}")
+        wait_until_ready(secured.children["writer"], port)
+
+
+@pytest.mark.parametrize(
+    ("path", "provider", "changes", "error", "message"),
+    [
+        ("/", None, {"kafka_password": SecretStr("wrong")}, NotAllowed, "answered 401.*invalid_client"),
+        ("/", None, {"kafka_password": None}, BadInput, "needs the client's id and secret"),
+        ("/busy", None, {}, Unavailable, "the token URL at 127.0.0.1 answered 503"),
+        (None, None, {}, BadInput, "OAUTHBEARER needs either"),
+        (None, "absent", {}, BadInput, "cannot load"),
+        (None, "signed", {}, Unavailable, "the token provider .* failed: TypeError"),
+        (None, "token_for_another_service", {}, NotAllowed, "refused the login.*invalid_token"),
+    ],
+)
+async def test_a_failure_to_get_or_use_a_token_is_named(secured, issuer, path, provider, changes, error, message):
+    source = {
+        "kafka_oauth_token_url": path and issuer.url + path,
+        "kafka_oauth_provider": provider and f"tests.runtime.token_issuer:{provider}",
+    }
+    with pytest.raises(error, match=message):
+        async with Client(settings=secured.settings("client", kafka_sasl_mechanism="OAUTHBEARER", **source, **changes)):
             pass
 
 
