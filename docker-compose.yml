@@ -90,7 +90,7 @@ services:
 
   init:
     <<: *container
-    command: [init]
+    command: [init, --replication, "1"]
     environment:
       <<: [*kafka, *database]
     depends_on:

@@ -13,6 +13,7 @@ configMapGenerator:
   - name: attemptlog
     literals:
       - ATTEMPTLOG_KAFKA_BOOTSTRAP_SERVERS=kafka:9092
+      - ATTEMPTLOG_REPLICATION=3
       - ATTEMPTLOG_URL=http://attemptlog-api:8080
       - ATTEMPTLOG_LOGS_URL=/logs
 

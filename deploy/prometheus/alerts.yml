@@ -22,6 +22,35 @@ groups:
         annotations:
           summary: "{{ $labels.instance }} cannot read the tables. Commands are decided, but nothing is scheduled."
 
+      - alert: AttemptlogPartitionStalled
+        expr: max by (partition, cause) (attemptlog_partition_stalled{cause!="open_transaction"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Partition {{ $labels.partition }} is stalled ({{ $labels.cause }}). Run `attemptlog status`."
+
+      - alert: AttemptlogOpenTransaction
+        expr: max by (partition, producer) (attemptlog_open_transaction) == 1
+        for: 15s
+        labels: {severity: critical}
+        annotations:
+          summary: >-
+            An open transaction of producer {{ $labels.producer }} holds up partition {{ $labels.partition }}.
+            See docs/kafka.md.
+
+      - alert: AttemptlogPartitionHalted
+        expr: max by (service, partition) (attemptlog_partition_halted) == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.service }} has halted partition {{ $labels.partition }}. See docs/operations.md."
+
+      - alert: AttemptlogWriterDiskFailing
+        expr: max by (instance) (attemptlog_writer_disk_failing) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The disk of the writer {{ $labels.instance }} is full or failing, so its partitions wait."
+
       - alert: AttemptlogWritersStopped
         expr: max(attemptlog_writer_lag) > 0 unless sum(rate(attemptlog_decisions_total[2m])) > 0
         for: 1m
@@ -37,10 +66,7 @@ groups:
           summary: "Partition {{ $labels.partition }} has {{ $value }} undecided commands. Run `attemptlog status`."
 
       - alert: AttemptlogProjectorBehind
-        # A few decisions are always on their way, but a small lag that never falls means that nothing is projected.
-        expr: >-
-          max by (partition) (attemptlog_projector_lag) > 5000
-          or max by (partition) (attemptlog_projector_lag > 0 and resets(attemptlog_projector_lag[5m]) == 0)
+        expr: max by (partition) (attemptlog_projector_lag) > 5000
         for: 5m
         labels: {severity: warning}
         annotations:

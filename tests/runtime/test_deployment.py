@@ -113,6 +113,7 @@ class Containers:
         ours = {
             "ATTEMPTLOG_KAFKA_BOOTSTRAP_SERVERS": settings.kafka_bootstrap_servers,
             "ATTEMPTLOG_DATABASE_URL": settings.database_url.get_secret_value(),
+            "ATTEMPTLOG_REPLICATION": "1",
             "ATTEMPTLOG_URL": self.stack.url,
             "ATTEMPTLOG_HOST": "127.0.0.1",
             "ATTEMPTLOG_PORT": str(self.ports[role]),
@@ -153,6 +154,7 @@ def test_the_compose_services_pass_their_health_checks_and_the_smoke_test(compos
 def test_the_kubernetes_pods_pass_their_probes_and_raise_alerts(manifests, containers, task):
     objects = list(yaml.safe_load_all(manifests))
     config = next(it["data"] for it in objects if it["kind"] == "ConfigMap")
+    assert config["ATTEMPTLOG_REPLICATION"] == "3"
     pods = {
         it["metadata"]["name"].removeprefix("attemptlog-"): it["spec"]["template"]["spec"]["containers"][0]
         for it in objects
@@ -175,7 +177,8 @@ def test_the_kubernetes_pods_pass_their_probes_and_raise_alerts(manifests, conta
         server.wait_until(lambda: active_alerts(port) == set())
         assert containers.running["writer"].stop() == 0
         containers.stack.cli("publish", "-", stdin=json.dumps(command("register", task))).check_returncode()
-        eventually(lambda: active_alerts(port), lambda alerts: alerts == {"AttemptlogWritersStopped"})
+        expected = {"AttemptlogWritersStopped", "AttemptlogPartitionStalled"}
+        eventually(lambda: active_alerts(port), lambda alerts: alerts == expected)
 
 
 def prometheus(folder, port, targets):

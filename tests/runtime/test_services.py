@@ -4,18 +4,15 @@ import re
 import secrets
 import signal
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import httpx
-import yaml
 
 from attemptlog.base.tokens import Tokens
 from attemptlog.launcher import free_port
 from tests.runtime.acls import OPERATIONS_PAGE
 from tests.runtime.support import eventually, fatal_error, probe, scrape, total, wait_until_ready
+from tests.runtime.test_alerts import rules
 from tests.support.commands import OWNER, command, running
-
-ALERTS = Path(__file__).parents[2] / "deploy" / "prometheus" / "alerts.yml"
 
 
 def port_of(stack):
@@ -63,12 +60,12 @@ def test_rejections_latency_and_time_in_restarting_are_measured(stack, task):
 
 def test_alerts_and_docs_name_only_what_is_exported(embedded_stack, task):
     embedded_stack.send(command("register", task))
-    exported = {sample.name for sample in scrape(port_of(embedded_stack))}
-    expressions = " ".join(rule["expr"] for rule in yaml.safe_load(ALERTS.read_text())["groups"][0]["rules"])
-    assert set() < set(re.findall(r"attemptlog_\w+", expressions)) <= exported
-    families = {re.sub(r"_(bucket|count|sum)$", "", name) for name in exported if not name.endswith("_created")}
-    documented = set(re.findall(r"`(attemptlog_\w+)", OPERATIONS_PAGE.read_text()))
-    assert documented == {name for name in families if name.startswith("attemptlog_")}
+    # By their declarations, since some have a sample only in trouble.
+    declared = set(re.findall(r"^# TYPE (attemptlog_\w+)", probe(port_of(embedded_stack), "/metrics")[1], re.MULTILINE))
+    families = {name for name in declared if not name.endswith("_created")}
+    expressions = " ".join(rule["expr"] for rule in rules())
+    assert set() < {name.removesuffix("_bucket") for name in re.findall(r"attemptlog_\w+", expressions)} <= families
+    assert set(re.findall(r"`(attemptlog_\w+)", OPERATIONS_PAGE.read_text())) == families
 
 
 def test_a_key_can_be_changed_while_old_tokens_work(new_stack):

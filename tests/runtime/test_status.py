@@ -52,6 +52,7 @@ async def test_members_that_are_absent_or_do_nothing(settings, log, causes_becom
         await causes_become([], [])
 
 
+@pytest.mark.slow
 def test_the_command_names_a_damaged_partition_and_exits_with_1(new_stack):
     stack = new_stack("embedded", partitions=2)
 

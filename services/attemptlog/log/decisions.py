@@ -15,7 +15,6 @@ from attemptlog_events.records import ChainRecord
 # The offset at which its writer expected a record. One that landed there was written by a writer that had read
 # everything before it, so it lies on the chain, and a reader may start from it. The header is not hashed.
 EXPECTED_OFFSET = "attemptlog-expected-offset"
-RETRY_SECONDS = 0.25
 
 logger = structlog.get_logger()
 

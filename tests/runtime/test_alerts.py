@@ -1,0 +1,103 @@
+"""Every alert fires on its trouble and none on a healthy stream, by Prometheus's own test tool."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from attemptlog.launcher.conda import install_from_conda_forge
+
+ALERTS = Path(__file__).parents[2] / "deploy" / "prometheus" / "alerts.yml"
+MINUTES = 20
+
+
+def steady(value):
+    return f"{value}+0x{MINUTES}"
+
+
+def growing(step):
+    return f"0+{step}x{MINUTES}"
+
+
+def briefly(value, otherwise="stale"):
+    return f"_ _ _ {value} {otherwise}"
+
+
+APPLIED = 'attemptlog_decisions_total{outcome="applied",reason=""}'
+QUICK = 'attemptlog_decision_latency_seconds_bucket{le="0.1"}'
+SLOW = 'attemptlog_decision_latency_seconds_bucket{le="5.0"}'
+ANY_LATENCY = 'attemptlog_decision_latency_seconds_bucket{le="+Inf"}'
+WRITER_LAG, PROJECTOR_LAG = 'attemptlog_writer_lag{partition="0"}', 'attemptlog_projector_lag{partition="0"}'
+HALTED = 'attemptlog_partition_halted{service="writer",partition="0"}'
+DISK_FAILING = 'attemptlog_writer_disk_failing{partition="0"}'
+NO_WRITER = 'attemptlog_partition_stalled{partition="0",cause="no_writer"}'
+
+# Each series has a value a minute, in promtool's notation. A busy stream always has a few records on their way.
+BUSY = {
+    "attemptlog_log_up": steady(1),
+    "attemptlog_database_up": steady(1),
+    "attemptlog_restarting_longest_seconds": steady(20),
+    **dict.fromkeys([APPLIED, QUICK, SLOW, ANY_LATENCY], growing(600)),
+    **dict.fromkeys([WRITER_LAG, PROJECTOR_LAG], steady(3)),
+    **dict.fromkeys([HALTED, DISK_FAILING], steady(0)),
+    'attemptlog_decisions_total{outcome="rejected",reason="not_running"}': growing(5),
+}
+# These and the troubles are changes to BUSY. None takes a series away.
+HEALTHY = {
+    "busy": {},
+    "at rest": {series: steady(0) for series in BUSY if not series.endswith("_up")},
+    "a handover": {NO_WRITER: briefly(1), WRITER_LAG: briefly(900, otherwise=3)},
+}
+TROUBLES = {
+    "AttemptlogNotScraped": dict.fromkeys(BUSY),
+    "AttemptlogLogUnreachable": {"attemptlog_log_up": steady(0)},
+    "AttemptlogDatabaseUnreachable": {"attemptlog_database_up": steady(0)},
+    "AttemptlogPartitionStalled": {NO_WRITER: steady(1)},
+    "AttemptlogOpenTransaction": {
+        'attemptlog_open_transaction{partition="0",producer="billing"}': steady(1),
+        'attemptlog_partition_stalled{partition="0",cause="open_transaction"}': steady(1),
+    },
+    "AttemptlogPartitionHalted": {HALTED: steady(1)},
+    "AttemptlogWriterDiskFailing": {DISK_FAILING: steady(1)},
+    "AttemptlogWritersStopped": {
+        APPLIED: steady(7),
+        'attemptlog_decisions_total{outcome="rejected",reason="not_running"}': None,
+    },
+    "AttemptlogWriterBehind": {WRITER_LAG: steady(501)},
+    "AttemptlogProjectorBehind": {PROJECTOR_LAG: steady(5001)},
+    "AttemptlogSlowDecisions": {QUICK: steady(0)},
+    "AttemptlogMalformedCommands": {'attemptlog_decisions_total{outcome="invalid",reason="invalid"}': growing(1)},
+    "AttemptlogTaskStuckRestarting": {"attemptlog_restarting_longest_seconds": growing(60)},
+}
+
+
+def rules():
+    return [rule for group in yaml.safe_load(ALERTS.read_text())["groups"] for rule in group["rules"]]
+
+
+def case(name, changes, firing):
+    """Exactly these alerts fire, at one time or another."""
+    ever_firing = f'group by (alertname) (max_over_time(ALERTS{{alertstate="firing"}}[{MINUTES}m]))'
+    expected = [{"labels": f'{{alertname="{alert}"}}', "value": 1} for alert in firing]
+    return {
+        "name": name,
+        "interval": "1m",
+        "input_series": [{"series": series, "values": values} for series, values in (BUSY | changes).items() if values],
+        "promql_expr_test": [{"expr": ever_firing, "eval_time": f"{MINUTES}m", "exp_samples": expected}],
+    }
+
+
+def test_every_alert_has_a_trouble_that_fires_it():
+    assert sorted(rule["alert"] for rule in rules()) == sorted(TROUBLES)
+
+
+@pytest.mark.slow
+def test_each_trouble_fires_its_alert_alone_and_health_fires_none(tmp_path):
+    cases = [case(name, changes, []) for name, changes in HEALTHY.items()]
+    cases += [case(alert, changes, [alert]) for alert, changes in TROUBLES.items()]
+    suite = {"rule_files": [str(ALERTS)], "evaluation_interval": "1m", "tests": cases}
+    (tmp_path / "cases.yml").write_text(yaml.safe_dump(suite))
+    promtool = install_from_conda_forge("prometheus", "prometheus", "2") / "promtool"
+    result = subprocess.run([promtool, "test", "rules", tmp_path / "cases.yml"], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
