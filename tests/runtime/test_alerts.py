@@ -25,6 +25,7 @@ def briefly(value, otherwise="stale"):
 
 
 APPLIED = 'attemptlog_decisions_total{outcome="applied",reason=""}'
+REJECTED = 'attemptlog_decisions_total{outcome="rejected",reason="not_running"}'
 QUICK = 'attemptlog_decision_latency_seconds_bucket{le="0.1"}'
 SLOW = 'attemptlog_decision_latency_seconds_bucket{le="5.0"}'
 ANY_LATENCY = 'attemptlog_decision_latency_seconds_bucket{le="+Inf"}'
@@ -41,7 +42,7 @@ BUSY = {
     **dict.fromkeys([APPLIED, QUICK, SLOW, ANY_LATENCY], growing(600)),
     **dict.fromkeys([WRITER_LAG, PROJECTOR_LAG], steady(3)),
     **dict.fromkeys([HALTED, DISK_FAILING], steady(0)),
-    'attemptlog_decisions_total{outcome="rejected",reason="not_running"}': growing(5),
+    REJECTED: growing(5),
 }
 # These and the troubles are changes to BUSY. None takes a series away.
 HEALTHY = {
@@ -62,7 +63,7 @@ TROUBLES = {
     "AttemptlogWriterDiskFailing": {DISK_FAILING: steady(1)},
     "AttemptlogWritersStopped": {
         APPLIED: steady(7),
-        'attemptlog_decisions_total{outcome="rejected",reason="not_running"}': None,
+        REJECTED: None,
     },
     "AttemptlogWriterBehind": {WRITER_LAG: steady(501)},
     "AttemptlogProjectorBehind": {PROJECTOR_LAG: steady(5001)},

@@ -107,6 +107,9 @@ async def start_client(client: Any, settings: Settings) -> None:
         await client.start()
     except errors.KafkaConnectionError as error:
         raise await _why_unreachable(settings) from error
+    # A broker that has refused a token still answers, but names no broker.
+    if not client._client.cluster.brokers():
+        raise await _why_unreachable(settings)
 
 
 async def _why_unreachable(settings: Settings) -> AttemptlogError:
