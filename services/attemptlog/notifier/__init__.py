@@ -1,0 +1,1 @@
+"""The notifier: decisions to the events topic, and events to webhooks."""

@@ -1,0 +1,57 @@
+"""One partition of the events topic."""
+
+import asyncio
+from collections.abc import Sequence
+from functools import partial
+
+import structlog
+
+from attemptlog.base.errors import Unavailable
+from attemptlog.base.retry import retrying
+from attemptlog.log.interface import Log, Message, Record, in_batches
+from attemptlog_events.cloud_events import CONTENT_TYPE, CloudEvent, decode_event, encode_event
+
+_HEADERS = (("content-type", CONTENT_TYPE.encode()),)
+
+logger = structlog.get_logger()
+
+
+class EventsPartition:
+    def __init__(self, log: Log, partition: int) -> None:
+        self.log = log
+        self.partition = partition
+        self.end = 0
+        self.outage: Unavailable | None = None
+        self._grown = asyncio.Condition()
+
+    async def held(self) -> range:
+        held = (await self.log.bounds("events", [self.partition]))[self.partition]
+        self.end = max(self.end, held.stop)
+        return held
+
+    async def append(self, events: Sequence[CloudEvent]) -> None:
+        """One batch at a time, so an event is never stored before those that it follows, whoever else appends."""
+        messages = [Message(encode_event(event), event.data.task.key.encode(), _HEADERS) for event in events]
+        for batch in in_batches(messages):
+            first = await retrying(partial(self.log.append, "events", self.partition, batch), on_outage=self._note)
+            async with self._grown:
+                self.end, self.outage = first + len(batch), None
+                self._grown.notify_all()
+
+    async def wait_for(self, offset: int) -> None:
+        async with self._grown:
+            await self._grown.wait_for(lambda: self.end > offset)
+
+    def _note(self, outage: Unavailable) -> None:
+        if self.outage is None:
+            logger.warning("cannot publish events; trying again", partition=self.partition, error=str(outage))
+        self.outage = outage
+
+
+def event_in(record: Record) -> CloudEvent | None:
+    try:
+        event: CloudEvent = decode_event(record.value or b"")
+    except (ValueError, RecursionError):
+        logger.warning("passing over a record of the events topic that is no event", offset=record.offset)
+        return None
+    return event
