@@ -1,5 +1,6 @@
-"""Acts on callback requests, and picks up where it left off. Usage: callback_consumer.py STATE_FILE
+"""Runs the callbacks that a dead worker could not, and picks up where it left off. Usage: callback_consumer.py STATE_FILE
 
+A failure that a worker reports itself requests no callback, so to hear of every failure, see page_on_failure.py.
 It finds attemptlog as the command line does, so beside `attemptlog dev` it needs no settings.
 """
 
@@ -15,7 +16,7 @@ SAVE_EVERY = 1000
 
 
 def act(decision: Decision, request: CallbackRequested) -> None:
-    """Page someone here. A crash before the checkpoint is saved repeats the call, so key it by the attempt's id."""
+    """Run the callback here. A crash before the checkpoint is saved repeats it, so key it by the attempt's id."""
     print(f"{request.callback} callback: {str(decision.task)!r} try {request.try_number}", flush=True)
 
 
