@@ -1,4 +1,4 @@
-"""Runs the callbacks that a dead worker could not, and picks up where it left off. Usage: callback_consumer.py STATE_FILE
+"""Runs the callbacks that a dead worker could not. Usage: callback_consumer.py STATE_FILE
 
 A failure that a worker reports itself requests no callback, so to hear of every failure, see page_on_failure.py.
 It finds attemptlog as the command line does, so beside `attemptlog dev` it needs no settings.

@@ -15,7 +15,12 @@ PUBLISHED = Path(__file__).parents[2] / "docs/schemas"
 
 @pytest.mark.parametrize(
     ("name", "make"),
-    [("commands", schemas.command_schema), ("decisions", schemas.decision_schema), ("asyncapi", schemas.asyncapi)],
+    [
+        ("commands", schemas.command_schema),
+        ("decisions", schemas.decision_schema),
+        ("events", schemas.event_schema),
+        ("asyncapi", schemas.asyncapi),
+    ],
 )
 def test_the_published_documents_are_current(name, make):
     stale = f"run: attemptlog schema {name} > docs/schemas/{name}.json"

@@ -78,7 +78,14 @@ def test_an_external_task_has_failed_only_when_they_say_so(theirs, expected):
         on_try_1("finish", state="failed", **OWNER),
         *[command("observe", TASK, external=THEIRS, state=theirs)] * 2,
     )
-    assert [happening for happening, _ in found] == ["registered", "scheduled", "queued", "started", "stopped", expected]
+    assert [happening for happening, _ in found] == [
+        "registered",
+        "scheduled",
+        "queued",
+        "started",
+        "stopped",
+        expected,
+    ]
 
 
 @pytest.mark.parametrize("seed", range(5))

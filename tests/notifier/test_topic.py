@@ -73,8 +73,8 @@ async def test_damage_halts_its_own_partition_after_the_events_before_it(new_sta
         await log.append("decisions", 0, [Message(b"not a decision")])
         async with serving(settings, "notifier") as process:
             await until(lambda: has_published(log, 10))
-            assert list(process.services["notifier"].halted) == [0]
-            assert any("notifier: partition 0" in it and "offset 5" in it for it in halts.halted())
+            assert list(halts.of("notifier")) == [0]
+            assert "offset 5" in halts.of("notifier")[0]
             assert await process.problems() == []
         assert len(await stored_events(log)) == 10
 

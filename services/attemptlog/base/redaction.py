@@ -14,6 +14,7 @@ _SHAPES = (
     r"(://[^\s/:@]*:)\S*(?=@)",
     r"(\b(?i:password|secret|token|signature)=)[^\s&'\"]+",
     r"(\bBearer )[\w.~+/=-]{16,}",
+    r"(\bwhsec_)[\w+/=]{16,}",
     r"()\beyJ[\w-]+\.[\w-]+\.[\w-]*",
 )
 # A short password may be a common word, and hiding that word wherever it occurs would give it away.

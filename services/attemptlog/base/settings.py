@@ -58,6 +58,9 @@ class Settings(BaseSettings):
     snapshot_every: int = Field(default=10_000, ge=1)
     snapshots_kept: int = Field(default=2, ge=2)
 
+    # JSON, which only the notifier reads.
+    webhooks: SecretStr | None = None
+
     logs_url: str | None = None
     logs_cap_mib: int = Field(default=100, ge=4)
     logs_leave_free_mib: int = Field(default=1024, ge=0)

@@ -19,6 +19,7 @@ File = Annotated[Path, typer.Argument(help="JSON Lines or a JSON array; - is sta
 class Document(StrEnum):
     commands = "commands"
     decisions = "decisions"
+    events = "events"
     asyncapi = "asyncapi"
 
 
@@ -65,5 +66,5 @@ def schema(document: Document) -> None:
     """Print the JSON Schema of a topic, or the AsyncAPI document of both."""
     from attemptlog.api import schemas
 
-    makers = {"commands": schemas.command_schema, "decisions": schemas.decision_schema}
+    makers = {"commands": schemas.command_schema, "decisions": schemas.decision_schema, "events": schemas.event_schema}
     print_json(schemas.asyncapi() if document is Document.asyncapi else makers[document]())

@@ -23,6 +23,7 @@ class RoleName(StrEnum):
     projector = "projector"
     api = "api"
     scheduler = "scheduler"
+    notifier = "notifier"
 
 
 class ScopeName(StrEnum):

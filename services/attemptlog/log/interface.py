@@ -7,9 +7,11 @@ from typing import Literal, NamedTuple, Protocol
 
 from attemptlog_events import limits
 
-Stream = Literal["commands", "decisions", "snapshots"]
+Stream = Literal["commands", "decisions", "snapshots", "events", "notifier"]
 Headers = Sequence[tuple[str, bytes]]
 STREAMS: tuple[Stream, ...] = ("commands", "decisions", "snapshots")
+# These exist once a notifier has added them.
+OPTIONAL_STREAMS: tuple[Stream, ...] = ("events", "notifier")
 
 # Generous room for a record's framing and our headers.
 _RECORD_OVERHEAD = 96
@@ -76,6 +78,11 @@ class Log(Protocol):
     @property
     def stream_id(self) -> str:
         """Chosen at `init`. It tells this log from another that has the same name."""
+
+    async def has(self, stream: Stream) -> bool: ...
+
+    async def add(self, stream: Stream) -> None:
+        """Creates one of OPTIONAL_STREAMS, unless it exists."""
 
     async def append(self, stream: Stream, partition: int, messages: Sequence[Message]) -> int:
         """Stores one of `in_batches`, whole or not at all, and returns its first offset.

@@ -85,6 +85,13 @@ class SqliteLog:
             log._writer.close()
             log._reader.close()
 
+    async def has(self, stream: Stream) -> bool:
+        return bool(self.all_bounds(stream))
+
+    async def add(self, stream: Stream) -> None:
+        empty = [(stream, partition) for partition in range(self.partitions)]
+        await self._write(lambda it: it.executemany("INSERT OR IGNORE INTO bounds VALUES (?, ?, 0, 0)", empty))
+
     async def append(self, stream: Stream, partition: int, messages: Sequence[Message]) -> int:
         def insert(connection: sqlite3.Connection) -> int:
             where = (stream, partition)

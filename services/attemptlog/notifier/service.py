@@ -28,10 +28,6 @@ class NotifierService:
         self._lanes: dict[int, Lane] = {}
         self._problem: str | None = "has not joined its group"
 
-    @property
-    def halted(self) -> dict[int, str]:
-        return {partition: why for partition, lane in self._lanes.items() if (why := lane.publisher.halted)}
-
     def problem(self) -> str | None:
         """Why the service is not ready, if it is not."""
         troubled = (f"partition {partition}: {it}" for partition, lane in self._lanes.items() if (it := lane.problem()))

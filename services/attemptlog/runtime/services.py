@@ -19,6 +19,7 @@ from attemptlog.base.tokens import Tokens
 from attemptlog.log import create_log, open_log
 from attemptlog.log.gateway import Gateway
 from attemptlog.log.interface import Log
+from attemptlog.notifier.webhooks import configured_webhooks
 from attemptlog.runtime.gauges import Gauges
 from attemptlog.runtime.http import HttpServer
 from attemptlog.runtime.log_watch import LogWatch
@@ -27,7 +28,7 @@ from attemptlog.tables.database import open_database, reading, verify_tables
 from attemptlog.tables.identity import claim_tables, guard_stream, verify_stream
 from attemptlog_projections.identity import stored_stream
 
-Role = Literal["writer", "projector", "api", "scheduler"]
+Role = Literal["writer", "projector", "api", "scheduler", "notifier"]
 ALL_ROLES: tuple[Role, ...] = get_args(Role)
 
 logger = structlog.get_logger()
@@ -85,7 +86,9 @@ async def running(
     async with AsyncExitStack() as stack:
         # A bad setting is reported before any wait for Kafka.
         tokens = Tokens.from_settings(settings) if "api" in roles else None
-        engine = None if set(roles) == {"writer"} else await stack.enter_async_context(open_database(settings))
+        webhooks = configured_webhooks(settings) if "notifier" in roles else None
+        needs_tables = not set(roles) <= {"writer", "notifier"}
+        engine = await stack.enter_async_context(open_database(settings)) if needs_tables else None
         log = gateway = None
         if set(roles) != {"scheduler"}:
             log, gateway = await wait_for_log(lambda: _open_log(stack, settings, "api" in roles), listener)
@@ -95,6 +98,10 @@ async def running(
         if log is not None:
             _start_consumers(process, settings, roles, log, engine)
             process.start_service("log", LogWatch(log, gateway))
+        if log is not None and webhooks is not None:
+            from attemptlog.notifier.service import NotifierService
+
+            process.start_service("notifier", NotifierService(log, settings.prefix, webhooks))
         if log is not None and engine is not None:
             stack.enter_context(metrics.also_exporting(Gauges(log, engine, gateway).collect))
         app: ASGIApp

@@ -6,7 +6,7 @@ from sqlalchemy.schema import DropSchema
 
 from attemptlog.base.errors import AttemptlogError
 from attemptlog.base.settings import Settings
-from attemptlog.log.interface import STREAMS
+from attemptlog.log.interface import OPTIONAL_STREAMS, STREAMS
 from attemptlog.log.kafka.connection import admin_client, topic_name
 from attemptlog.tables.database import database_errors, open_database
 
@@ -16,7 +16,8 @@ async def remove_topics_and_schema(settings: Settings) -> None:
     if settings.kafka_bootstrap_servers and settings.prefix.startswith("test_"):
         with suppress(AttemptlogError):
             async with admin_client(settings, "the removal of topics") as admin:
-                await admin.delete_topics([topic_name(settings, stream) for stream in (*STREAMS, "layout")])
+                streams = (*STREAMS, *OPTIONAL_STREAMS, "layout")
+                await admin.delete_topics([topic_name(settings, stream) for stream in streams])
     if settings.database_url is not None and settings.database_schema.startswith("test_"):
         with suppress(AttemptlogError), database_errors():
             async with open_database(settings) as engine, engine.begin() as connection:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from attemptlog.client.outgoing import CommandLike
 
 T = TypeVar("T")
-_ALL_ROLES = ("writer", "projector", "api", "scheduler")
+_ALL_ROLES = ("writer", "projector", "api", "scheduler", "notifier")
 _ANY_STATE = "any"
 
 
@@ -59,6 +59,7 @@ class Stack:
         self.settings = Settings.model_construct(**_validated(data=folder, **self._values))
         self.commands_topic = f"{self.settings.prefix}.commands"
         self.decisions_topic = f"{self.settings.prefix}.decisions"
+        self.events_topic = f"{self.settings.prefix}.events"
         headers = {"Authorization": f"Bearer {self.token}"}
         self.http = httpx.Client(base_url=self.url, headers=headers, timeout=30, trust_env=False, verify=False)
         self.client = SyncClient(url=self.url, token=self.token, settings=self.settings, timeout=60)

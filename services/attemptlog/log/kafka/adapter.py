@@ -25,6 +25,7 @@ from attemptlog.log.kafka.consumer import CONSUMER_OPTIONS, Consumer, fetch_erro
 from attemptlog.log.kafka.layout_topic import read_layout
 from attemptlog.log.kafka.leaders import STABLE_END, START, Leaders
 from attemptlog.log.kafka.notes import Note, read_notes
+from attemptlog.log.kafka.optional_topics import add_topic, has_topic
 from attemptlog.log.kafka.producer import BatchProducer
 from attemptlog.log.kafka.tail import tail
 from attemptlog.log.kafka.transactions import overdue_transactions
@@ -60,6 +61,12 @@ class KafkaLog:
             log._closed = True
             readers = (reader.stop() for reader in log._idle_readers)
             await asyncio.gather(log._producer.close(), log._leaders.close(), *readers)
+
+    async def has(self, stream: Stream) -> bool:
+        return await has_topic(self._settings, stream)
+
+    async def add(self, stream: Stream) -> None:
+        await add_topic(self._settings, stream, self.partitions)
 
     async def append(self, stream: Stream, partition: int, messages: Sequence[Message]) -> int:
         return await self._producer.send(topic_name(self._settings, stream), partition, messages)
