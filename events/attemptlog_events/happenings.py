@@ -51,8 +51,8 @@ def happenings(decision: Decision) -> Iterator[tuple[int, Happening, EventData]]
         if (describe := _DESCRIBE.get(type(event))) and (described := describe(event, decision)):
             happening, details = described
             identity = attempt.attempt_id, attempt.try_number, attempt.max_tries, attempt.dispatch
-            command = {"command_id": decision.command_id, "actor": decision.actor, "note": decision.note}
-            yield index, happening, EventData(decision.task, *identity, **command | details)
+            details = {"command_id": decision.command_id, "actor": decision.actor, "note": decision.note, **details}
+            yield index, happening, EventData(decision.task, *identity, **details)
         if type(event) is ev.AttemptAllocated:
             attempt = decision.live
 
