@@ -14,6 +14,7 @@ from attemptlog.worker.log_shipper import Echo, LogShipper
 from attemptlog.worker.output import Masker, TaskOutput
 from attemptlog.worker.process_tree import LINGER_SECONDS, ProcessTree, process_tree
 from attemptlog.worker.shutdown import Shutdown
+from attemptlog.worker.slots import Slots
 
 # The report waits this long for the log, so that whoever sees the outcome can read why.
 _LOG_BEFORE_REPORT_SECONDS = 2
@@ -31,6 +32,7 @@ class Host:
     heartbeat_interval: float
     echo: Echo | None = None
     shutdown: Shutdown = field(default_factory=Shutdown)
+    slots: Slots = field(default_factory=Slots)
     # Variables that every task gets, and whose values no log or result may show.
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     _group: asyncio.TaskGroup = field(init=False)
@@ -63,6 +65,7 @@ class Host:
             shipping = self._group.create_task(self._ship(claim, output))
             self._shipping[claim] = output, shipping
             stopping = self._group.create_task(self._stop_with_us(tree))
+            tree.ended.add_done_callback(lambda _: self.slots.lend_soon(claim))
             try:
                 yield tree
             finally:

@@ -35,7 +35,7 @@ class Offers:
         self._query: dict[str, Any] = {"allow": allowed.patterns, "queue": list(queues), "only": fields + limited}
 
     async def next(self, wanted: int, wait: float, unanswered: Collection[Offer]) -> list[Offer]:
-        """In the order in which to claim them. None comes from a partition that has left a claim unanswered."""
+        """In the order in which to claim them. None comes from a partition that has left us without an answer."""
         now = time.monotonic()
         self._declined = {it: until for it, until in self._declined.items() if until > now}
         skipped = [*(it.attempt_id for it in unanswered), *self._declined][:_MOST]

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from msgspec.structs import replace
@@ -17,13 +18,12 @@ from attemptlog.worker.airflow_task import run_airflow_task
 from attemptlog.worker.claims import Claim, Outcome
 from attemptlog.worker.host import Host
 from attemptlog.worker.offers import Offer, Offers
+from attemptlog.worker.slots import Slots
 from attemptlog.worker.supervisor import supervise
 from attemptlog_events.policy import DEFAULT_QUEUE
 
 T = TypeVar("T")
 _POLL_SECONDS = 4
-# After this, a claim no longer keeps a slot from the tasks of other partitions.
-_CLAIM_SECONDS = 5
 _GLANCE_SECONDS = 0.5
 # Lagging tables would offer an attempt again at once.
 _PAUSE_AFTER_NOTHING = 0.05
@@ -35,11 +35,11 @@ class Worker:
     ) -> None:
         self._host = host
         self._allowed = allowed
-        self._concurrency = concurrency
+        self._slots = host.slots = Slots(concurrency)
         self._offers = Offers(host.executor.client, allowed, queues)
         self._claiming: dict[asyncio.Task[Claim | None], Offer] = {}
         self._claims_due_at = 0.0
-        self._running: set[asyncio.Task[None]] = set()
+        self._running: dict[asyncio.Task[None], tuple[Claim, Offer]] = {}
         self._reachable = True
         host.executor.capacity = Capacity(
             queues=list(queues),
@@ -57,7 +57,7 @@ class Worker:
         if host.shutdown.draining.is_set():
             return
         async with host.working() as group:
-            host.say(f"worker {host.executor.name} is ready, for {self._concurrency} at a time")
+            host.say(f"worker {host.executor.name} is ready, for {self._slots.count} at a time")
             try:
                 await host.shutdown.interrupting(self._take_work(group))
             except AttemptlogError as error:
@@ -68,15 +68,18 @@ class Worker:
 
     async def _take_work(self, group: asyncio.TaskGroup) -> None:
         while True:
+            self._slots.changed.clear()
             self._start_claimed(group)
-            unanswered = {it for it in self._claiming if not it.done()}
-            time_left = self._claims_due_at - time.monotonic() if unanswered else 0
-            if time_left > 0 or len(self._running) >= self._concurrency:
-                timeout = time_left if time_left > 0 else None
-                await asyncio.wait(unanswered | self._running, timeout=timeout, return_when=asyncio.FIRST_COMPLETED)
+            time_left = 0 if all(it.done() for it in self._claiming) else self._claims_due_at - time.monotonic()
+            if time_left > 0 or self._slots.free <= 0:
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(time_left if time_left > 0 else None):
+                        await self._slots.changed.wait()
             elif offers := await self._when_reachable(self._poll):
-                self._claiming |= {group.create_task(self._claim(offer)): offer for offer in offers}
-                self._claims_due_at = time.monotonic() + _CLAIM_SECONDS
+                for offer in offers[: max(0, self._slots.free)]:
+                    self._claiming[claiming := group.create_task(self._claim(offer))] = offer
+                    claiming.add_done_callback(lambda _: self._slots.changed.set())
+                self._claims_due_at = time.monotonic() + self._slots.patience
             else:
                 await asyncio.sleep(_PAUSE_AFTER_NOTHING)
 
@@ -97,9 +100,11 @@ class Worker:
             await asyncio.wait(self._running)
 
     async def _poll(self) -> list[Offer]:
-        wait = _GLANCE_SECONDS if self._claiming else _POLL_SECONDS
+        lenders = [offer for claim, offer in self._running.values() if claim not in self._slots]
+        unanswered = [*self._claiming.values(), *lenders]
+        wait = _GLANCE_SECONDS if unanswered else _POLL_SECONDS
         try:
-            return await self._offers.next(self._concurrency - len(self._running), wait, self._claiming.values())
+            return await self._offers.next(max(1, self._slots.free), wait, unanswered)
         except NotAllowed as error:
             if self._host.executor.awaits_token or self._running:
                 raise Unavailable(f"this worker needs a new token: {error}") from None
@@ -130,10 +135,11 @@ class Worker:
         """A claim that was answered late waits here for a slot."""
         for claiming in [it for it in self._claiming if it.done()]:
             if (claim := claiming.result()) is not None:
-                if len(self._running) >= self._concurrency:
+                if self._slots.free <= 0:
                     continue
-                self._running.add(running := group.create_task(self._execute(claim)))
-                running.add_done_callback(self._running.discard)
+                self._slots.take(claim)
+                self._running[running := group.create_task(self._execute(claim))] = claim, self._claiming[claiming]
+                running.add_done_callback(self._running.pop)
             del self._claiming[claiming]
 
     async def _execute(self, claim: Claim) -> None:
@@ -142,12 +148,15 @@ class Worker:
         except AttemptlogError as error:
             # The other attempts go on, and the service times this one out if it has to.
             self._host.say(f"{claim}: {error}")
+        finally:
+            self._slots.give_up(claim)
 
     async def _outcome(self, claim: Claim) -> Outcome:
         try:
             run = self._admitted(parse_run(claim.run))
         except BadInput as objection:
             self._host.say(f"{claim}: not started: {objection}")
+            self._slots.lend_soon(claim)
             return Outcome(f"the worker refused to start it: {objection}", started=False)
         return await (supervise if run.airflow is None else run_airflow_task)(self._host, claim, run)
 

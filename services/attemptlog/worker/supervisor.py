@@ -46,14 +46,17 @@ class _Supervisor:
     stop_is_final: bool
     tokens: dict[str, str] = field(default_factory=dict)
     released: bool = False
+    awaits_slot: bool = False
     refusal: Answer | None = None
     too_slow: bool = False
 
     async def supervise(self) -> Outcome:
+        lending = self.host.slots.lend_soon(self.claim)
         await self.client.sign_in()
         # A resent start is no sign of life, so the lease counts from the first.
         sent_at = now()
         answer = await self.client.start(self.tree.pid)
+        lending.cancel()
         async with task_group() as group:
             beating = None
             if answer.accepted:
@@ -104,15 +107,18 @@ class _Supervisor:
                 if answer.reason != "not_running":
                     return
             self._renew(sent_at)
-            if not self.released and (late_answers := late_answers + 1) == _LATE_ANSWERS:
+            late_answers = 0 if self.released or self.awaits_slot else late_answers + 1
+            if late_answers == _LATE_ANSWERS:
                 self.too_slow = True
                 self.tree.stop(0)
 
     def _renew(self, sent_at: float) -> None:
-        """The task is let go only under a lease that is still good. The guardian checks that again."""
+        """The task is let go only in a slot, and under a lease that is still good, which the guardian checks again."""
         lease = Lease.after(sent_at, self.client.heartbeat_timeout, self.host.grace)
-        if not self.released and (self.refusal or now() >= lease.term_at):
-            return
+        if not self.released:
+            self.awaits_slot = not self.host.slots.take(self.claim)
+            if self.refusal or self.awaits_slot or now() >= lease.term_at:
+                return
         if self.run.fence:
             self.tree.fence(lease)
         if not self.released:
