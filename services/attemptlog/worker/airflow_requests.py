@@ -3,6 +3,7 @@ it runs in the SDK's Python and imports nothing of ours."""
 
 from __future__ import annotations
 
+import importlib
 import json
 import math
 import os
@@ -13,7 +14,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-import httpx
 import tenacity
 
 # A proxy's answers have neither of the headers that the Execution API's have.
@@ -31,6 +31,7 @@ class Requests:
         self._lease_ends = math.inf
         self._on_lease_end = on_lease_end
         self._stopped = False
+        self._http: Any = None
         # The SDK replaces signal handlers, but Python writes to this pipe whichever one is set.
         self._signals, noting = os.pipe()
         os.set_blocking(noting, False)
@@ -39,6 +40,8 @@ class Requests:
 
     def take_over(self, client_class: Any) -> None:
         send = client_class.request
+        # httpx, or from SDK 1.4 httpx2.
+        self._http = importlib.import_module(client_class.__base__.__module__.partition(".")[0])
 
         def request(client: object, method: str, url: object, **options: Any) -> object:
             return self._request(lambda: send(client, method, url, **options), str(url), options)
@@ -51,12 +54,12 @@ class Requests:
         if action == "state" and self._was_stopped() and not _acknowledges_a_stop(options):
             # An operator whose `on_kill` makes it return has not succeeded. The worker reports what happened.
             self.withheld_report = True
-            return httpx.Response(204)
+            return self._http.Response(204)
         if action == "heartbeat":
             return self._heartbeat(send)
         sent_at = time.monotonic()
         answer = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_outage),
+            retry=tenacity.retry_if_exception(self._is_outage),
             wait=tenacity.wait_random_exponential(0.1, min(_LONGEST_PAUSE, self._lease / 8)),
         )(send)
         if action == "run":
@@ -70,12 +73,17 @@ class Requests:
         sent_at = time.monotonic()
         try:
             answer = send()
-        except httpx.HTTPError as error:
-            if _is_outage(error):
-                return httpx.Response(204)
+        except self._http.HTTPError as error:
+            if self._is_outage(error):
+                return self._http.Response(204)
             raise
         self._lease_ends = sent_at + self._lease
         return answer
+
+    def _is_outage(self, error: BaseException) -> bool:
+        if isinstance(error, self._http.HTTPStatusError):
+            return bool(error.response.status_code >= 500 or not any(name in error.response.headers for name in _OURS))
+        return isinstance(error, self._http.RequestError)
 
     def _was_stopped(self) -> bool:
         while select.select([self._signals], [], [], 0)[0]:
@@ -86,12 +94,6 @@ class Requests:
         while time.monotonic() < self._lease_ends:
             time.sleep(0.1)
         self._on_lease_end()
-
-
-def _is_outage(error: BaseException) -> bool:
-    if isinstance(error, httpx.HTTPStatusError):
-        return error.response.status_code >= 500 or not any(name in error.response.headers for name in _OURS)
-    return isinstance(error, httpx.RequestError)
 
 
 def _acknowledges_a_stop(options: dict[str, Any]) -> bool:
