@@ -1,6 +1,7 @@
 """A flag for every field of a task's policy, so that a new field needs no edit here."""
 
 import inspect
+import math
 import re
 from collections.abc import Callable
 from typing import Annotated, Any, TypeVar, get_args
@@ -37,6 +38,9 @@ def policy_from(flags: dict[str, Any]) -> dict[str, Any]:
     if "locks" in policy:
         policy["locks"] = _locks(policy["locks"])
     for name, value in policy.items():
+        # JSON would carry it as null, which for many fields means no limit.
+        if isinstance(value, float) and not math.isfinite(value):
+            raise BadInput(f"{flag_of(name)}: expected a finite number, not {value}")
         try:
             prepare({"type": "register", "task": {"dag_id": "-", "run_id": "-", "task_id": "-"}, name: value})
         except InvalidCommand as error:
