@@ -47,7 +47,7 @@ def script(tmp_path):
 def start_worker(tmp_path, own_jobs):
     """Runs a worker in a thread, which spares the start of an interpreter. Its tasks are real processes."""
 
-    def start(stack, url=None, concurrency=4, grace=0.5, queues=("default",), secrets=None, **allowed):
+    def start(stack, url=None, concurrency=4, grace=0.5, queues=("default",), secrets=None, also=(), **allowed):
         started = []
 
         async def work():
@@ -55,7 +55,7 @@ def start_worker(tmp_path, own_jobs):
             async with Client.through_api(settings, patience=0) as client:
                 host = Host(Executor(client), client.api, print, grace, heartbeat_interval=0.1, secrets=secrets or {})
                 started.append((asyncio.get_running_loop(), host))
-                admission = Allowed([own_jobs, f"{tmp_path}/*"], secrets=list(host.secrets), **allowed)
+                admission = Allowed([own_jobs, f"{tmp_path}/*", *also], secrets=list(host.secrets), **allowed)
                 await Worker(host, admission, concurrency, queues).run()
 
         def stop():

@@ -27,8 +27,14 @@ def eventually(condition, timeout=60):
     return result
 
 
-def submit(stack, task, argv, fence=True, **policy):
-    assert stack.send(command("register", task, run={"argv": argv, "fence": fence}, **policy)).accepted
+def submit(stack, task, argv, fence=True, run=None, **policy):
+    run = {"argv": argv, "fence": fence} | (run or {})
+    assert stack.send(command("register", task, run=run, **policy)).accepted
+
+
+def until_there(path):
+    """A shell command that waits for a file, but not for long after a test that has failed."""
+    return f"for i in $(seq 2400); do test -e {path} && break; sleep 0.05; done"
 
 
 def decisions(stack, task):
@@ -87,7 +93,10 @@ class Witness:
 
 
 class Proxy(ThreadingHTTPServer):
-    """Passes requests on, except as `before` and `after` say. Each gets the path and body, and True loses it."""
+    """Passes requests on, except as `before` and `after` say. Each gets the path and body, and True loses it.
+
+    `before` may also return a status, with which the proxy then answers by itself.
+    """
 
     def __init__(self, target):
         super().__init__(("127.0.0.1", 0), _Relay)
@@ -117,7 +126,9 @@ class Proxy(ThreadingHTTPServer):
 class _Relay(BaseHTTPRequestHandler):
     def relay(self):
         body = self.rfile.read(int(self.headers.get("content-length", 0)))
-        if self.server.is_cut() or self.server.before(self.path, body):
+        if lost := self.server.is_cut() or self.server.before(self.path, body):
+            if lost is not True:
+                self.send_error(lost)
             return
         with suppress(OSError, httpx.TransportError):
             answer = self.server.upstream.request(self.command, self.path, content=body, headers=dict(self.headers))
@@ -128,5 +139,8 @@ class _Relay(BaseHTTPRequestHandler):
                 self.send_header(name, value)
             self.end_headers()
             self.wfile.write(answer.content)
+
+    def log_message(self, *arguments):
+        pass
 
     do_GET = do_PUT = do_POST = do_PATCH = relay

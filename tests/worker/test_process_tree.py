@@ -11,6 +11,7 @@ from attemptlog.client.lease import Lease, heartbeat_interval
 from attemptlog.worker.ending import Ending
 from attemptlog.worker.guardian import now
 from attemptlog.worker.process_tree import process_tree
+from tests.worker.support import eventually
 
 
 def forked(argv, grace=0.3, linger=0.1):
@@ -42,6 +43,22 @@ async def test_leftovers_are_stopped_and_the_outcome_is_the_first_process_s(tmp_
     ending, _ = await run_to_end(["sh", "-c", f"{leftover} until test -s {tmp_path}/pid; do sleep 0.01; done; exit 3"])
     assert ending == Ending(3, None, None, leftovers=1)
     assert not psutil.pid_exists(int((tmp_path / "pid").read_text()))
+
+
+async def test_children_may_finish_what_the_first_process_began(tmp_path):
+    script = f"seq 50 > >(sleep 0.3; cat > {tmp_path}/filtered; echo flushed)"
+    async with forked(["bash", "-c", script], linger=60) as tree:
+        tree.release()
+        assert (await tree.ended, await tree.output.read()) == (Ending(0, None, None), b"flushed\n")
+    assert len((tmp_path / "filtered").read_text().split()) == 50
+
+
+async def test_a_stop_does_not_wait_for_children_that_linger():
+    async with forked(["sh", "-c", "sleep 600 &"], linger=600) as tree:
+        tree.release()
+        await asyncio.to_thread(eventually, lambda: not psutil.pid_exists(tree.pid))
+        tree.stop(600)
+        assert await tree.ended == Ending(0, None, None, leftovers=1)
 
 
 async def test_a_task_does_nothing_until_it_is_released(witness):

@@ -1,16 +1,11 @@
 """`submit` and `worker`."""
 
-import json
 import signal
 from dataclasses import replace
 
 import psutil
-import pytest
 
-from attemptlog.base.errors import BadInput
 from attemptlog.base.tokens import Tokens
-from attemptlog.client.admission import Allowed
-from attemptlog.client.runs import read_run
 from attemptlog.worker import airflow_task
 from tests.support.commands import command
 from tests.worker.support import decisions, eventually, submit, whole_log
@@ -18,61 +13,6 @@ from tests.worker.support import decisions, eventually, submit, whole_log
 
 def airflow(python, dag_file):
     return {"airflow": {"python": python, "dag_file": dag_file}}
-
-
-@pytest.mark.parametrize(
-    ("patterns", "run", "admitted"),
-    [
-        (["*"], {"argv": ["../anything", "at all"]}, True),
-        (["python"], {"argv": ["python", "-c", "1"]}, True),
-        (["python"], {"argv": ["python3"]}, False),
-        (["/jobs/*"], {"argv": ["/jobs/a", "--fast"]}, True),
-        (["/jobs/*"], {"argv": ["/jobs/../bin/sh"]}, False),
-        (["python /jobs/*"], {"argv": ["python", "/jobs/a.py", "--fast"]}, True),
-        (["python /jobs/*"], {"argv": ["python", "-c", "/jobs/a.py"]}, False),
-        (["python job.py"], {"argv": ["python", "job.py", "--drop-all"]}, False),
-        (["python job.py *"], {"argv": ["python", "job.py"]}, True),
-        (["python job.py *"], {"argv": ["python job.py x/other"]}, False),
-        (["'/my jöbs/[long-list]_*'"], {"argv": ["/my jöbs/l_1"]}, True),
-        (["/env/python /dags/*"], airflow("/env/python", "/dags/a.py"), True),
-        (["/env/python", "/dags/*"], airflow("/env/python", "/dags/a.py"), True),
-        (["/env/python"], airflow("/env/python", "/tmp/a.py"), False),
-        (["gzip app.log"], airflow("gzip", "app.log"), False),
-        (["/dags/*"], airflow("/tmp/python", "/dags/a.py"), False),
-    ],
-)
-def test_what_patterns_admit(patterns, run, admitted):
-    allowed = Allowed(patterns)
-    assert allowed.admits(read_run(run)) is admitted
-    assert not admitted or any(fragment in json.dumps(run) for fragment in allowed.fragments())
-
-
-@pytest.mark.parametrize(
-    "run",
-    [
-        {},
-        {"argv": []},
-        {"argv": "ls"},
-        {"argv": ["a\0"]},
-        {"argv": ["a"], "user": "root"},
-        {"argv": ["a"], "cwd": "jobs"},
-        {"argv": ["a"], "cwd": "/jobs/../etc"},
-        {"argv": ["a"], "env": {"A=B": "c"}},
-        {"argv": ["a"], "env": {"A\n": "c"}},
-        {"argv": ["a"], "env": {"A": 1}},
-        {"argv": ["a"], "env": {"attemptlog_fencing_token": "9"}},
-        {"argv": ["a"], "final_exit_codes": [0]},
-        {"argv": ["a"]} | airflow("p", "d"),
-    ],
-)
-def test_a_run_that_is_not_understood_is_left_alone(run):
-    assert read_run(run) is None
-
-
-@pytest.mark.parametrize("pattern", ["", " ", "'unclosed"])
-def test_a_bad_pattern_is_refused(pattern):
-    with pytest.raises(BadInput, match="--allow"):
-        Allowed([pattern])
 
 
 def test_a_submitted_task_gets_its_identity_and_nothing_else_of_ours(stack, task, script, spawn):

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from attemptlog_events import limits
+from attemptlog_events.times import parse_time
 from tests.api.execution.attempts import DEFERRED, NOW, OLDEST, VERSIONS, queued, refused, requeued, started
 from tests.support.commands import OWNER, command
 
@@ -74,7 +75,10 @@ def test_a_retry_keeps_its_delay_and_as_much_of_its_reason_as_fits(embedded_stac
 
     failed, pending = embedded_stack.tries(task)
     assert failed["error"] == ("no luck?" + "x" * 20_000)[: limits.TEXT_CHARACTERS]
-    assert pending["due_at"] == "2026-01-01T00:01:30Z"
+    # The reported end lies before the last sign of life, which was the start.
+    assert parse_time(pending["due_at"]) == parse_time(failed["start_date"]) + timedelta(seconds=90)
+    embedded_stack.send(command("clear", task))
+    embedded_stack.send(command("register", task, retries=0))
     assert requeued(embedded_stack, task).run().json()["should_retry"] is False
 
 

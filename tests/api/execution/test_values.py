@@ -73,6 +73,7 @@ def test_xcoms_work_in_a_run_whose_id_has_slashes(embedded_stack, task):
     ("key", "body", "cause"),
     [
         ("k", json.dumps("x" * limits.PAYLOAD_BYTES), "larger than"),
+        ("k", json.dumps("x" * limits.PAYLOAD_BYTES), "xcom_backend"),
         ("k", "[" * 70 + "]" * 70, "nested"),
         ("k", "[" * 5000 + "]" * 5000, "not JSON"),
         ("k", "NaN", "NaN"),

@@ -109,7 +109,9 @@ STORY = [
     *(report("server_terminated", **OWNER), "orphan", RUN, BEAT, report("failed", end_date=NOW)),
 ]
 # UUIDs, and every time but NOW, in events and in JSON.
-VARYING = re.compile(rf"UUID\(.*?\)|datetime\((?!2026, 1, 1, 0, 0, tz).*?\)|(?!{NOW})\d{{4}}-[-\d]+T[\d:.]+Z")
+VARYING = re.compile(
+    rf"UUID\(.*?\)|datetime\((?!2026, 1, 1, 0, 0, tz).*?\)|(?!{NOW})\d{{4}}-[-\d]+T[\d:.]+Z|fencing_token\W+\d+"
+)
 
 
 @pytest.fixture
