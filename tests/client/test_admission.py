@@ -37,7 +37,7 @@ def airflow(python, dag_file):
 def test_what_patterns_admit(patterns, run, admitted):
     allowed = Allowed(patterns)
     assert allowed.admits(read_run(run)) is admitted
-    assert not admitted or any(fragment in json.dumps(run) for fragment in allowed.fragments())
+    assert not admitted or any(all(text in json.dumps(run) for text in texts) for texts in allowed.fragments())
 
 
 @pytest.mark.parametrize(

@@ -57,18 +57,35 @@ def test_each_kind_of_timeout_is_proposed(stack, task):
     assert [decision["callback"] for decision in history(stack, deferred) if decision["callback"]] == ["failure"]
 
 
-def test_a_gone_executors_attempts_are_reset_unless_they_still_heartbeat(stack, task):
+def test_a_gone_executors_claims_are_reset_and_its_held_attempts_time_out(stack, task):
     alive, dead, queued = (replace(task, task_id=name) for name in ("alive", "dead", "queued"))
     executor = f"executor-{task.run_id}"
     stack.http.put("/v1/executors", json={"name": executor, "timeout": 0.1}).raise_for_status()
     for each, timeout in ((alive, 30), (dead, 1), (queued, 30)):
         register, schedule, queue, start = running(each, heartbeat_timeout=timeout)
         stack.send_all([register, schedule, queue | {"executor": executor}, *([] if each is queued else [start])])
-    for each in (dead, queued):
-        stack.wait_for(each, None, try_number=2)
-        assert stack.tries(each)[0]["archive_reason"] == "orphan"
+    stack.wait_for(queued, None, try_number=2)
+    assert stack.tries(queued)[0]["archive_reason"] == "orphan"
+    stack.wait_for(dead, "failed", try_number=1)
     assert heartbeat(stack, alive).outcome == "applied"
     assert "orphan" not in applied(stack, alive)
+
+
+def test_a_task_whose_executors_keep_dying_before_its_start_fails(stack, task):
+    executor = f"executor-{task.run_id}"
+    stack.http.put("/v1/executors", json={"name": executor, "timeout": 0}).raise_for_status()
+    stack.send(command("register", task, run=RUN))
+    for number in (1, 2, 3):
+        stack.wait_for(task, "scheduled", try_number=number)
+        stack.send(command("queue", task, executor=executor))
+    assert "may be killing them" in stack.wait_for(task, "failed", try_number=3)["error"]
+
+
+def test_a_first_try_is_not_proposed_before_its_time(stack, task):
+    soon = datetime.now(UTC) + timedelta(seconds=1)
+    stack.send(command("register", task, run=RUN, not_before=soon.isoformat()))
+    assert datetime.fromisoformat(stack.wait_for(task, "scheduled")["state_since"]) >= soon
+    assert [decision["type"] for decision in history(stack, task)] == ["register", "schedule"]
 
 
 def test_two_schedulers_act_once_and_wait_out_an_outage_of_the_api(new_stack, task):

@@ -53,10 +53,10 @@ class Allowed:
             raise BadInput(f"its folder {cwd} is a link to {real}, which no --allow-cwd pattern admits")
         return real
 
-    def fragments(self) -> list[str]:
-        """Plain texts, one of which is in every `run` that is admitted. A database can search for them."""
+    def fragments(self) -> list[tuple[str, ...]]:
+        """Groups of plain texts. Every `run` that is admitted holds all of one group, which a database can check."""
         plain = (re.findall(r"[\w./-]+", " ".join(words).partition("[")[0], re.ASCII) for words in self._words)
-        return [max(texts, key=len, default="") for texts in plain]
+        return [tuple(sorted(texts, key=len, reverse=True)[:3]) for texts in plain]
 
     def _admits_command(self, run: Run) -> bool:
         if run.airflow is None:

@@ -65,11 +65,6 @@ class Gateway:
             for partition, outbox in enumerate(self._outboxes)
         }
 
-    @property
-    def answering_since(self) -> float:
-        """Since when, on the monotonic clock, all partitions have."""
-        return time.monotonic() - min(self.answering_for().values())
-
     async def run(self) -> None:
         self._ended = None
         try:

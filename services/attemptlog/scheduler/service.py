@@ -2,35 +2,33 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable
+from contextlib import aclosing
 from datetime import UTC, datetime
+from functools import partial
 
 import structlog
+from pydantic import SecretStr
 from sqlalchemy.ext.asyncio import AsyncEngine
 
 from attemptlog.base import clock
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import BadInput, Misconfigured, Unavailable
+from attemptlog.base.retry import retrying
 from attemptlog.base.settings import Settings
 from attemptlog.base.tokens import Tokens
-from attemptlog.client.http import ApiClient
+from attemptlog.client.client import Client
 from attemptlog.scheduler import proposals
+from attemptlog.scheduler.availability import Availability
+from attemptlog.scheduler.lanes import Lanes, Proposal, situation_of
 from attemptlog.scheduler.locks import LockKeeper
 from attemptlog.tables.database import database_errors, reading
-from attemptlog_events.commands import Command
-from attemptlog_events.state import TaskState
 from attemptlog_projections import due
 
 # While a task is under way, its replacement or retry may be due at any moment.
 _SCHEDULE_SECONDS = 0.1
 _SCHEDULE_SECONDS_AT_REST = 0.4
 _TIMEOUT_SECONDS = 1.0
-_RETRY_SECONDS = 0.5
-# A longer gap between two answers of the API may have hidden an outage.
-_LONGEST_GAP = 10.0
-# How long a proposal is not repeated for a row that looks the same.
-_QUIET_SECONDS = 30.0
-_QUIET_IF_EARLY = 0.5
 _TIDY_SECONDS = 3600
 _TOKEN_LIFETIME = 10 * 365 * 86400
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -41,90 +39,81 @@ logger = structlog.get_logger()
 class SchedulerService:
     def __init__(self, settings: Settings, engine: AsyncEngine, own_api: tuple[str, int] | None) -> None:
         self._engine = engine
-        self._url = _api_url(settings, own_api)
-        if settings.jwt_secret is None and settings.token is not None:
-            self._token = settings.token.get_secret_value()
-        else:
-            self._token = Tokens.from_settings(settings).mint("scheduler", "operator", _TOKEN_LIFETIME)
-        self._problems: dict[str, str | None] = {
-            "schedule": "is starting",
-            "locks": "is starting",
-            "timeouts": "is starting",
-        }
-        self._quiet_until: dict[tuple[object, ...], float] = {}
-        self._answering_since: float | None = None
-        self._last_answer = 0.0
+        token = settings.token
+        if settings.jwt_secret is not None or token is None:
+            token = SecretStr(Tokens.from_settings(settings).mint("scheduler", "operator", _TOKEN_LIFETIME))
+        self._settings = settings.model_copy(update={"url": _api_url(settings, own_api), "token": token})
+        self._problems: dict[str, str | None] = dict.fromkeys(("schedule", "locks", "timeouts"), "is starting")
+        self._availability = Availability()
         self._tidied_at = time.monotonic()
 
     def problem(self) -> str | None:
         return next(filter(None, self._problems.values()), None)
 
     async def run(self) -> None:
-        async with ApiClient(self._url, self._token, patience=0) as api, task_group() as group:
-            group.create_task(self._repeat("schedule", lambda: self._schedule(api)))
-            group.create_task(self._repeat("locks", LockKeeper(self._engine, api.send, group).round))
-            group.create_task(self._repeat("timeouts", lambda: self._time_out(api)))
+        async with Client.through_api(self._settings, patience=0) as client, task_group() as group:
+            scheduling = Lanes(client, group, self._to_schedule, self._availability.note_outage, _SCHEDULE_SECONDS)
+            timing_out = Lanes(client, group, self._to_time_out, self._availability.note_outage, _TIMEOUT_SECONDS)
+            group.create_task(self._repeat("schedule", partial(self._look_for_due, scheduling)))
+            group.create_task(self._repeat("timeouts", partial(self._look_for_overdue, client, timing_out)))
+            group.create_task(self._repeat("locks", LockKeeper(self._engine, client.send, group).round))
 
     async def _repeat(self, name: str, one_round: Callable[[], Awaitable[float]]) -> None:
-        """A round returns the pause before the next, which is none if it found work."""
-        while True:
+        """A round returns the pause before the next."""
+
+        async def once() -> float:
             try:
-                pause = await one_round()
-                self._problems[name] = None
-            except (Unavailable, Misconfigured) as error:
-                if self._problems[name] != str(error):
-                    logger.warning("cannot propose; trying again", round=name, error=str(error))
-                pause, self._problems[name], self._answering_since = _RETRY_SECONDS, str(error), None
+                return await one_round()
+            except Misconfigured as error:
+                # Tables are absent for a moment in a rebuild, or until `init` has run.
+                raise Unavailable(str(error)) from error
+
+        def note_outage(error: Unavailable) -> None:
+            if self._problems[name] != str(error):
+                logger.warning("cannot propose; trying again", round=name, error=str(error))
+            self._problems[name] = str(error)
+            self._availability.note_outage()
+
+        while True:
+            pause = await retrying(once, on_outage=note_outage)
+            self._problems[name] = None
             await asyncio.sleep(pause)
 
-    async def _schedule(self, api: ApiClient) -> float:
-        now = clock.now()
+    async def _look_for_due(self, lanes: Lanes) -> float:
         async with reading(self._engine) as connection:
-            outlook = await due.outlook(connection, now)
-            rows = await due.tasks_to_schedule(connection, now) if outlook.due else []
-        if await self._propose(api, ((row, proposals.schedule(row)) for row in rows)):
-            return 0
-        return _SCHEDULE_SECONDS if outlook.due or outlook.under_way else _SCHEDULE_SECONDS_AT_REST
+            partitions = await due.partitions_to_schedule(connection, clock.now(), lanes.open)
+            is_busy = partitions or lanes.open or await due.any_under_way(connection)
+        lanes.start(partitions)
+        return _SCHEDULE_SECONDS if is_busy else _SCHEDULE_SECONDS_AT_REST
 
-    async def _time_out(self, api: ApiClient) -> float:
-        now = clock.now()
-        availability = await api.get("/v1/availability")
-        answering_for = min(self._note_answer(), availability["answering_for"]) + clock.ahead()
+    async def _look_for_overdue(self, client: Client, lanes: Lanes) -> float:
+        self._availability.note_answer(await client.api.get("/v1/availability"))
         async with reading(self._engine) as connection:
-            rows = await due.overdue_tasks(connection, now)
-            executors = {row.executor for row in rows if row.executor is not None}
-            # Executors announce themselves in real time, whatever a test has done to the log's.
-            gone = await due.gone_executors(connection, executors, datetime.now(UTC)) if executors else {}
+            lanes.start(await due.partitions_overdue(connection, clock.now(), lanes.open))
         await self._tidy()
-        candidates = ((row, proposals.time_out(row, gone, answering_for)) for row in rows)
-        return 0 if availability["tables_current"] and await self._propose(api, candidates) else _TIMEOUT_SECONDS
+        return _TIMEOUT_SECONDS
 
-    def _note_answer(self) -> float:
-        """For how long this scheduler has seen the API answer."""
-        now = time.monotonic()
-        if self._answering_since is None or now - self._last_answer > _LONGEST_GAP:
-            self._answering_since = now
-        self._last_answer = now
-        return now - self._answering_since
+    async def _to_schedule(self, partition: int) -> AsyncGenerator[Proposal, None]:
+        async with (
+            reading(self._engine) as connection,
+            aclosing(due.tasks_to_schedule(connection, partition, clock.now())) as rows,
+        ):
+            async for row in rows:
+                yield Proposal(situation_of(row), proposals.schedule(row))
 
-    async def _propose(self, api: ApiClient, candidates: Iterable[tuple[TaskState, Command | None]]) -> bool:
-        now = time.monotonic()
-        fresh = {}
-        for row, command in candidates:
-            situation = (row.task, row.attempt_id, row.dispatch, row.state, row.state_since, row.due_at)
-            if command is not None and self._quiet_until.get(situation, 0) <= now:
-                fresh[situation] = command
-        if not fresh:
-            return False
-        for situation, decision in zip(fresh, await api.send_all(fresh.values()), strict=True):
-            self._quiet_until[situation] = now + (_QUIET_IF_EARLY if decision.reason == "not_due" else _QUIET_SECONDS)
-        return True
+    async def _to_time_out(self, partition: int) -> AsyncGenerator[Proposal, None]:
+        if (answering_for := self._availability.answering_for(partition)) is None:
+            yield Proposal(None, None)
+            return
+        now, answering_for = clock.now(), answering_for + clock.ahead()
+        async with reading(self._engine) as connection, aclosing(due.overdue_tasks(connection, partition, now)) as rows:
+            async for it in rows:
+                command = proposals.time_out(it, answering_for, now)
+                yield Proposal(situation_of(it.row), command, proposals.is_ahead(it.row, now))
 
     async def _tidy(self) -> None:
-        now = time.monotonic()
-        self._quiet_until = {situation: until for situation, until in self._quiet_until.items() if until > now}
-        if now - self._tidied_at > _TIDY_SECONDS:
-            self._tidied_at = now
+        if time.monotonic() - self._tidied_at > _TIDY_SECONDS:
+            self._tidied_at = time.monotonic()
             with database_errors():
                 async with self._engine.begin() as connection:
                     await due.forget_old_executors(connection, datetime.now(UTC))

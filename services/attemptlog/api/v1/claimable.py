@@ -1,30 +1,31 @@
 """GET /v1/claimable, where workers wait for work."""
 
 import asyncio
-from collections.abc import Sequence
-from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any
 from uuid import UUID
 
 import msgspec
-from fastapi import APIRouter, Query, Request
-from pydantic import BaseModel
+from fastapi import APIRouter, Depends, Query, Request, Response
+from pydantic import BaseModel, Field
 
 from attemptlog.api.shared.auth import Worker
-from attemptlog.api.shared.context import ApiContext, Context
+from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import Limit
-from attemptlog.client.admission import Allowed
-from attemptlog.client.runs import Run, read_run
-from attemptlog.tables.database import reading
-from attemptlog_events.fields import Text
-from attemptlog_events.records import Decision
+from attemptlog.api.v1.offers.board import Board, Wish
+from attemptlog.api.v1.offers.run_filter import RunFilter, run_in
+from attemptlog.api.v1.offers.search import within_bytes
+from attemptlog.base.aio import task_group
+from attemptlog_events.fields import Name, Text
+from attemptlog_events.policy import DEFAULT_QUEUE
 from attemptlog_events.task import Task
-from attemptlog_projections.claims import waiting_attempts
+from attemptlog_projections.claims import Waiting
 
 # Less than the time that a stopping server gives to the requests in flight.
 _LONGEST_WAIT = 4
-_PAGE = 200
+# A flood of other workers' tasks must not make a poll a busy loop.
 _LEAST_PAUSE = 0.02
+_LONGEST_PAUSE = 0.5
 
 router = APIRouter(prefix="/v1")
 
@@ -34,68 +35,92 @@ class Offer(BaseModel):
     attempt_id: UUID
     dispatch: int
     run: dict[str, Any]
+    queue: str
+    priority: int
+    partition: int
 
 
 class Offers(BaseModel):
     attempts: list[Offer]
 
 
-@router.get("/claimable", responses={400: {"description": "A bad pattern"}})
+def _many(description: str, most: int = 200) -> Any:
+    return Query(max_length=most, description=description, default_factory=list)
+
+
+async def _wish(
+    _: Worker,
+    queue: Annotated[list[Name], _many(f"Default: `{DEFAULT_QUEUE}`", 64)],
+    allow: Annotated[list[Text], _many("Runs whose command this admits, as for `worker --allow`")],
+    has: Annotated[list[Name], _many("Runs that have this key. With neither `allow` nor `has`, every run")],
+    only: Annotated[list[Text], _many("KEY or KEY=GLOB. If given, a run may have no other key")],
+    skip: Annotated[list[UUID], _many("Attempts not to offer", 100)],
+    skip_partition: Annotated[list[Annotated[int, Field(ge=0, lt=2**15)]], _many("Partitions not to offer from", 1024)],
+    limit: Limit = 10,
+) -> Wish:
+    runs = RunFilter(tuple(allow), tuple(has), tuple(only), first_release=bool(allow) and not (queue or has or only))
+    return Wish(set(queue or [DEFAULT_QUEUE]), runs, limit, frozenset(skip), frozenset(skip_partition))
+
+
+@router.get("/claimable", response_model=Offers, responses={400: {"description": "A bad pattern"}})
 async def list_claimable(
     request: Request,
     context: Context,
-    _: Worker,
-    allow: Annotated[list[Text], Query(min_length=1, max_length=200, description="As for `worker --allow`")],
-    limit: Limit = 10,
+    wish: Annotated[Wish, Depends(_wish)],
     wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT, description="Seconds to wait if there is none")] = 0,
-) -> Offers:
-    """Scheduled attempts whose `run` the patterns admit, oldest first. An accepted `queue` claims one."""
-    allowed, scheduled = Allowed(allow), asyncio.Event()
-    deadline = asyncio.get_running_loop().time() + wait
-
-    def listen(decisions: Sequence[Decision]) -> None:
-        if any(it.events and it.live is not None and it.live.state == "scheduled" for it in decisions):
-            scheduled.set()
-
-    context.gateway.listeners.append(listen)
-    # A poll that nobody awaits any more would hold up the server's stop.
-    hung_up = asyncio.create_task(_until_disconnected(request))
-    hung_up.add_done_callback(lambda _: scheduled.set())
-    try:
-        while not hung_up.done():
-            scheduled.clear()
-            await context.freshen(None)
-            if offers := await _admitted(context, allowed, limit):
-                return Offers(attempts=offers)
-            with suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline):
-                    # A flood of other workers' tasks must not make this a busy loop.
-                    await asyncio.sleep(_LEAST_PAUSE)
-                    await scheduled.wait()
-                    continue
-            break
-        return Offers(attempts=[])
-    finally:
-        hung_up.cancel()
-        context.gateway.listeners.remove(listen)
+) -> Response:
+    """Scheduled attempts that match, by priority and then oldest first. An accepted `queue` claims one."""
+    if not hasattr(state := request.app.state, "board"):
+        state.board = Board(context)
+    if not wait:
+        await context.freshen(None)
+    found = await _wait_for_offers(request, state.board, wish, wait)
+    if wish.runs.first_release and len(found) < wish.limit:
+        # Such a worker drops what it cannot read and polls again at once, so that comes last, and after the wait.
+        taken = {it.attempt_id for it in found}
+        any_run = wish._replace(runs=replace(wish.runs, first_release=False))
+        others = [it for it in await state.board.offers(any_run) if it.attempt_id not in taken]
+        found = sorted(within_bytes((found + others)[: wish.limit]))
+    return Response(msgspec.json.encode({"attempts": list(map(_offer, found))}), media_type="application/json")
 
 
-async def _until_disconnected(request: Request) -> None:
-    while (await request.receive())["type"] != "http.disconnect":
-        pass
+async def _wait_for_offers(request: Request, board: Board, wish: Wish, wait: float) -> list[Waiting]:
+    deadline, pause = asyncio.get_running_loop().time() + wait, _LEAST_PAUSE
+    while True:
+        news = board.journal.news
+        awaited = board.awaits_the_tables()
+        if found := await board.offers(wish):
+            return found
+        # While the tables lag, no news will say that they have caught up.
+        patience = pause - _LEAST_PAUSE if awaited or board.awaits_the_tables() else None
+        try:
+            async with asyncio.timeout_at(deadline):
+                await asyncio.sleep(_LEAST_PAUSE)
+                if not await _is_still_asking(request, news, patience):
+                    return []
+        except TimeoutError:
+            return []
+        pause = _LEAST_PAUSE if news.is_set() else min(2 * pause, _LONGEST_PAUSE)
 
 
-async def _admitted(context: ApiContext, allowed: Allowed, limit: int) -> list[Offer]:
-    offers: list[Offer] = []
-    last = None
-    async with reading(context.engine) as connection:
-        while True:
-            page = await waiting_attempts(connection, allowed.fragments(), last, _PAGE)
-            for last in page:
-                given = msgspec.json.decode(last.policy)["run"]
-                if (run := read_run(given)) is not None and allowed.admits(Run(run.argv, run.airflow)):
-                    offers.append(Offer(task=last.task, attempt_id=last.attempt_id, dispatch=last.dispatch, run=given))
-                    if len(offers) == limit:
-                        return offers
-            if len(page) < _PAGE:
-                return offers
+async def _is_still_asking(request: Request, news: asyncio.Event, patience: float | None) -> bool:
+    """Waits for news. A poll that nobody awaits any more would hold up the server's stop."""
+
+    async def until_hung_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        hung_up.set()
+
+    hung_up = asyncio.Event()
+    async with task_group() as group:
+        waits = [group.create_task(until_hung_up()), group.create_task(news.wait())]
+        await asyncio.wait(waits, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+        for each in waits:
+            each.cancel()
+    return not hung_up.is_set()
+
+
+def _offer(waiting: Waiting) -> dict[str, Any]:
+    """The `run` stays as it is stored, because decoding can make it thirty times as large."""
+    fields = {name: getattr(waiting, name) for name in ("task", "attempt_id", "dispatch", "queue", "partition")}
+    return fields | {"run": run_in(waiting.policy), "priority": -waiting.turn.minus_priority}

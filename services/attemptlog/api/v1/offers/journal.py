@@ -1,0 +1,92 @@
+"""Which tasks the latest decisions have changed, so that nobody need search the tables to find out."""
+
+import asyncio
+from collections import deque
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from attemptlog.log.placement import partition_of
+from attemptlog_events.records import Decision
+from attemptlog_events.task import Task
+
+# For each partition, the number in its chain of the last decision that something includes.
+Sequences = Mapping[int, int]
+_MOST_CHANGES = 24_000
+_CHANGE_NO_OFFER = frozenset({"heartbeat", "put-value", "delete-value"})
+
+
+class _Change(NamedTuple):
+    sequence: int
+    task: Task
+    scheduled: bool
+
+
+class _Pages:
+    """One partition's changes: all those after `first` and up to `last`."""
+
+    def __init__(self, first: int) -> None:
+        self.first = self.last = first
+        self.last_scheduled = 0
+        self.has_forgotten = False
+        self.changes: deque[_Change] = deque()
+
+    def after(self, sequence: int) -> Iterator[_Change]:
+        for change in reversed(self.changes):
+            if change.sequence <= sequence:
+                return
+            yield change
+
+
+class Journal:
+    def __init__(self, partitions: int) -> None:
+        # Set, and replaced, whenever a task is scheduled.
+        self.news = asyncio.Event()
+        self._partitions = partitions
+        self._pages: dict[int, _Pages] = {}
+
+    def note(self, decisions: Sequence[Decision]) -> None:
+        for decision in decisions:
+            task, live, origin, link = decision.task, decision.live, decision.origin, decision.link
+            if origin is None or link is None or (decision.forwarded and (task is None or live is None)):
+                continue
+            home = partition_of(task.key, self._partitions) if task and decision.forwarded else origin.partition
+            pages = self._pages.get(home) or self._pages.setdefault(home, _Pages(link.sequence - 1))
+            pages.last = link.sequence
+            # A refused claim shows, too, that a row is stale.
+            if task and (decision.events or decision.type == "queue") and decision.type not in _CHANGE_NO_OFFER:
+                self._add(pages, _Change(link.sequence, task, live is not None and live.state == "scheduled"))
+
+    def scheduled_between(self, seen: Sequences, projected: Sequences) -> tuple[set[Task], Sequences] | None:
+        """The tasks that became or stayed scheduled, and how far that is known. None if some were not heard of."""
+        tasks: set[Task] = set()
+        reached = dict(seen)
+        for partition, end in projected.items():
+            start, pages = seen.get(partition, 0), self._pages.get(partition)
+            if end == start:
+                continue
+            if pages is None or not pages.first <= start < end:
+                return None
+            tasks.update(it.task for it in pages.after(start) if it.scheduled and it.sequence <= end)
+            reached[partition] = max(start, min(end, pages.last))
+        return tasks, reached
+
+    def moved_on(self, projected: Sequences) -> set[Task]:
+        """The tasks that the tables may still show as scheduled, but are not."""
+        unseen = (it for partition, pages in self._pages.items() for it in pages.after(projected.get(partition, 0)))
+        return {change.task for change in unseen if not change.scheduled}
+
+    def far_behind(self, projected: Sequences) -> set[int]:
+        """The partitions whose rows are too stale for `moved_on` to tell."""
+        return {p for p, pages in self._pages.items() if pages.has_forgotten and projected.get(p, 0) < pages.first}
+
+    def has_unprojected_work(self, projected: Sequences) -> bool:
+        return any(pages.last_scheduled > projected.get(partition, 0) for partition, pages in self._pages.items())
+
+    def _add(self, pages: _Pages, change: _Change) -> None:
+        pages.changes.append(change)
+        if len(pages.changes) > max(200, _MOST_CHANGES // self._partitions):
+            pages.first, pages.has_forgotten = pages.changes.popleft().sequence, True
+        if change.scheduled:
+            pages.last_scheduled = change.sequence
+            self.news.set()
+            self.news = asyncio.Event()
