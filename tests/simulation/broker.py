@@ -9,6 +9,7 @@ from attemptlog.log.interface import STREAMS
 
 _START = 1_767_225_600_000
 _JUMPS = (-_START * 2, -3_600_000, -2000, 2000, 3_600_000, _START * 1000)
+_YEAR = 365 * 86_400_000
 
 
 def now():
@@ -33,15 +34,15 @@ class Broker:
         self.starts = {stream: [0] * partitions for stream in STREAMS}
         self.subscriptions = []
         self.in_flight = 0
+        # At most one batch gets a time that is a year off. This has the true time by the wrong one.
+        self.true_times = {}
         # Slow batches land early if another overtakes them: directly behind it is where they do the most harm.
         self.stragglers = defaultdict(list)
         self._world = world
         self._skews = defaultdict(int)
 
     def store(self, stream, partition, messages, sender):
-        if stream == "commands" and self._world.fault("log time jumps", 0.05, partition):
-            self._skews[partition] = self._world.random.choices(_JUMPS, (1, 6, 6, 6, 6, 1))[0]
-        time = max(-1, int(now() * 1000) + self._skews[partition])
+        time = self._log_time(partition) if stream == "commands" else int(now() * 1000)
         records = self.records[stream][partition]
         first = len(records)
         records += [Stored(offset, time, it.key, it.value, it.headers) for offset, it in enumerate(messages, first)]
@@ -52,6 +53,16 @@ class Broker:
         for land in self.stragglers.pop((stream, partition), ()):
             land()
         return first
+
+    def _log_time(self, partition):
+        world, true = self._world, int(now() * 1000)
+        if world.fault("log time jumps", 0.03, partition):
+            self._skews[partition] = world.random.choices(_JUMPS, (1, 6, 6, 6, 6, 1))[0]
+        if not self.true_times and world.fault("one wrong log time", 0.08, partition):
+            wrong = true + world.random.choice((_YEAR, -_YEAR))
+            self.true_times[wrong] = true
+            return wrong
+        return max(-1, true + self._skews[partition])
 
     def held(self, stream, partition):
         return range(self.starts[stream][partition], len(self.records[stream][partition]))

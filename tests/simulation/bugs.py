@@ -1,16 +1,20 @@
 """Bugs to plant in the real code. A simulation that passes with one of them in place is too weak."""
 
+import asyncio
 from contextlib import suppress
 from unittest.mock import patch
 
 from attemptlog.base.errors import Unavailable
 from attemptlog.log import decisions
 from attemptlog.log.outbox import Outbox
+from attemptlog.state.cache_file import DiskFailed
+from attemptlog.state.sealed_tables import SealedTables, unchecked_pages
 from attemptlog.state.sequencer import Progress, Sequencer
 from attemptlog.state.store import DiskStore
 from attemptlog.writer.lane import Lane
 from attemptlog.writer.partition import Overtaken, PartitionWriter
 from attemptlog_events.chain import Chain, Checkpoint, digest, read_record
+from attemptlog_projections import locks as lock_queries
 from attemptlog_projections.projection import Projection, StaleCheckpoint
 
 BUGS = {}
@@ -69,10 +73,51 @@ def cache_survives_a_failed_batch(real, store):
     store._cached, store._changed = cache
 
 
+@replaces(PartitionWriter, "_commit_when_due")
+def position_saved_without_its_rows(real, writer, written):
+    """The disk is full, SQLite rolls back, and the writer closes as if all were well."""
+    try:
+        real(writer, written)
+    except DiskFailed:
+        writer._store.roll_back()
+        writer._commit()
+        raise
+
+
+@replaces(PartitionWriter, "snapshot")
+async def writing_goes_on_after_a_full_disk(real, writer, keep):
+    """The disk is full at a snapshot, SQLite rolls back, and only the snapshot's task hears of it."""
+    try:
+        await real(writer, keep)
+    except DiskFailed:
+        writer._store.roll_back()
+
+
+@replaces(Lane, "_keep_snapshots")
+async def snapshot_task_dies_unobserved(real, lane):
+    await asyncio.gather(real(lane), return_exceptions=True)
+
+
+@replaces(SealedTables, "_matching")
+def rows_read_unchecked(real, tables, look_up, values):
+    with tables._file as connection:
+        return connection.execute(f"SELECT * FROM {look_up.table} WHERE {look_up.where}", values).fetchall()
+
+
+@replaces(SealedTables, "committed_pages")
+def damage_reaches_a_snapshot(real, tables):
+    return unchecked_pages(tables._file)
+
+
 @replaces(DiskStore, "load")
 def snapshot_restored_without_its_archive(real, store, table, rows):
     if table != "archive":
         real(store, table, rows)
+
+
+@replaces(lock_queries, "is_over")
+def slot_freed_under_its_holder(real, dispatch, live_dispatch, try_number, state, held):
+    return held or real(dispatch, live_dispatch, try_number, state, held)
 
 
 @replaces(Sequencer, "_refuse_newer_rules")

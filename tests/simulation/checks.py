@@ -5,21 +5,24 @@ from hashlib import sha256
 from itertools import pairwise
 from typing import NamedTuple
 
+import msgspec
+
 from attemptlog.log.interface import header
 from attemptlog.log.placement import partition_of
 from attemptlog.state.sequencer import ORIGIN
 from attemptlog.state.snapshots import read_snapshot
-from attemptlog.state.store import decode_state
 from attemptlog_events import events as ev
 from attemptlog_events.chain import Chain, Checkpoint
+from attemptlog_events.commands import lock_key
 from attemptlog_events.decoding import decode_command
-from attemptlog_events.records import Decision, decode_record
+from attemptlog_events.records import Decision, LockDecision, decode_record
 from attemptlog_events.store import MemoryStore
 from attemptlog_events.times import from_milliseconds
-from attemptlog_projections.rows import history_row, live_row
+from attemptlog_projections.rows import history_row, live_row, slot_row
 from attemptlog_projections.tables import TABLES
+from tests.simulation.holds import check_holds
 from tests.simulation.releases import rules_of
-from tests.simulation.world import require
+from tests.simulation.world import Violation, require
 
 
 class Linked(NamedTuple):
@@ -49,15 +52,17 @@ def is_settled(cluster):
 async def check_safety(world, cluster):
     broker = cluster.broker
     chains = [accepted(broker, partition) for partition in range(broker.partitions)]
-    decisions = [[it.record for it in chain if type(it.record) is Decision] for chain in chains]
+    decisions = [[it.record for it in chain if isinstance(it.record, Decision)] for chain in chains]
     _promises_are_kept(world, chains, decisions)
     _each_command_is_decided_once_and_in_order(broker, chains, decisions)
+    check_holds(world, broker, chains)
     expected = defaultdict(list)
     for partition, chain in enumerate(chains):
         _reader_agrees(broker, partition, chain)
         _tries_are_allocated_once(decisions[partition])
-        store, states = _decided_again(broker, partition, chain)
-        await _snapshots_equal_the_stream(cluster, partition, chain, states)
+        manifests = cluster.manifests(partition)
+        store, rows_at = _decided_again(broker, partition, chain, {it.progress.head.hash for it in manifests})
+        await _snapshots_equal_the_stream(cluster, manifests, rows_at)
         _add_rows(expected, partition, store, chain)
     _tables_equal(cluster.database, expected)
 
@@ -65,10 +70,10 @@ async def check_safety(world, cluster):
 def _promises_are_kept(world, chains, decisions):
     stored = {(partition, it.value) for partition, chain in enumerate(chains) for it in chain}
     for written in world.written:
-        require(written in stored, f"a writer took this for written, and the chain lacks it: {written}")
+        require(written in stored, "a writer took this for written, and the chain lacks it:", written)
     by_origin = {decision.origin: decision for some in decisions for decision in some}
     for reply in world.replies:
-        require(by_origin.get(reply.origin) == reply, f"a returned decision was lost or changed: {reply}")
+        require(by_origin.get(reply.origin) == reply, "a returned decision was lost or changed:", reply)
 
 
 def _each_command_is_decided_once_and_in_order(broker, chains, decisions):
@@ -91,7 +96,8 @@ def _each_command_is_decided_once_and_in_order(broker, chains, decisions):
             require(offset > last.get(source, -1), f"the command at {(source, offset)} was decided out of order")
             last[source] = offset
             if decision.reason != "invalid":
-                require(partition_of(decision.task.key, broker.partitions) == partition, f"misplaced: {decision}")
+                key = lock_key(decision.lock) if type(decision) is LockDecision else decision.task.key
+                require(partition_of(key, broker.partitions) == partition, "misplaced:", decision)
 
 
 def _reader_agrees(broker, partition, chain):
@@ -104,36 +110,64 @@ def _reader_agrees(broker, partition, chain):
 
 def _tries_are_allocated_once(decisions):
     attempts, tries = {}, defaultdict(list)
+    external = {it.task for it in decisions if it.type == "dispatch" and it.accepted}
     for decision in decisions:
         if (live := decision.live) is not None and live.try_number:
             known = attempts.setdefault((decision.task, live.try_number), live.attempt_id)
             require(known == live.attempt_id, f"try {live.try_number} of {decision.task} has two UUIDs")
         tries[decision.task] += [it.try_number for it in decision.events if type(it) is ev.AttemptAllocated]
     for task, numbers in tries.items():
-        require(numbers == list(range(2, len(numbers) + 2)), f"{task} was allocated the tries {numbers}")
+        # An external task takes the other system's numbers, which may skip some.
+        wanted = sorted(set(numbers)) if task in external else list(range(2, len(numbers) + 2))
+        require(numbers == wanted, f"{task} was allocated the tries {numbers}")
+    require(len({(task, it) for (task, _), it in attempts.items()}) == len(attempts), "two tries have one UUID")
 
 
-def _decided_again(broker, partition, chain):
-    """One writer that never fails must come to the same decisions. Also gives the states after each record."""
-    store, states = MemoryStore(), [{}]
-    for source, (record, _, _) in zip(broker.records["commands"][partition], chain, strict=True):
-        if type(record) is Decision and record.reason != "invalid":
+class _Store(MemoryStore):
+    def __init__(self):
+        super().__init__()
+        self.values = {}
+
+    def change_value(self, key, change):
+        group = (key, change.try_number, change.kind)
+        if type(change) is ev.ValueStored:
+            self.values[*group, change.key] = change.value
+        else:
+            self.values = {
+                at: it for at, it in self.values.items() if at[:3] != group or change.key not in (None, at[3])
+            }
+
+    def snapshot_rows(self):
+        encode = msgspec.json.encode
+        return {
+            *(("task", key, encode(state)) for key, state in self.states.items()),
+            *(("archive", *at, it.attempt_id.bytes, encode(it)) for at, it in self.archived.items()),
+            *(("value", *at, encode(value)) for at, value in self.values.items()),
+            *(("slot", it.lock, it.token, encode(it)) for slots in self.locks.values() for it in slots),
+        }
+
+
+def _decided_again(broker, partition, chain, hashes):
+    """One writer that never fails must come to the same decisions. Also gives its rows at each of these hashes."""
+    store, rows_at = _Store(), {}
+    for source, (record, value, _) in zip(broker.records["commands"][partition], chain, strict=True):
+        if isinstance(record, Decision) and record.reason != "invalid":
             command, time = decode_command(source.value), from_milliseconds(source.timestamp)
             settle = rules_of(record.link.rules).settle
-            again = settle(store, command, time, record.origin, record.link, record.forwarded)
-            require(again == record, f"decided from a wrong state: {record}, not {again}")
-        states.append(dict(store.states))
-    return store, states
+            if (again := settle(store, command, time, record.origin, record.link, record.forwarded)) != record:
+                raise Violation(f"decided from a wrong state: {record}, not {again}")
+        if (reached := sha256(value).hexdigest()) in hashes:
+            rows_at[reached] = store.snapshot_rows()
+    return store, rows_at
 
 
-async def _snapshots_equal_the_stream(cluster, partition, chain, states):
-    hashes = [sha256(it.value).hexdigest() for it in chain]
-    for manifest in cluster.manifests(partition):
+async def _snapshots_equal_the_stream(cluster, manifests, rows_at):
+    for manifest in manifests:
         head = manifest.progress.head
-        require(head.hash in hashes, f"a snapshot is off the chain: {head}")
-        pages = [page async for page in read_snapshot(cluster.log_for("check"), manifest)]
-        saved = {row[0]: decode_state(row[1]) for table, rows in pages if table == "task" for row in rows}
-        require(saved == states[head.sequence], f"the snapshot at {head} holds other states than the stream")
+        require(head.hash in rows_at, f"a snapshot is off the chain: {head}")
+        pages = read_snapshot(cluster.log_for("check"), manifest)
+        saved = {(table, *row) async for table, rows in pages for row in rows}
+        require(saved == rows_at[head.hash], f"the snapshot at {head} differs in {saved ^ rows_at[head.hash]}")
 
 
 def _add_rows(expected, partition, store, chain):
@@ -141,6 +175,7 @@ def _add_rows(expected, partition, store, chain):
     expected[TABLES.history] += [
         history_row(partition, store.states[key].task, attempt) for (key, _), attempt in store.archived.items()
     ]
+    expected[TABLES.slots] += [slot_row(partition, slot) for slots in store.locks.values() for slot in slots]
     counts = Counter(state.state or "null" for state in store.states.values())
     expected[TABLES.counts] += [(partition, *count) for count in counts.items()]
     expected[TABLES.decisions] += [

@@ -3,16 +3,18 @@
 import asyncio
 import shutil
 from collections import defaultdict
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from unittest.mock import patch
 
 import msgspec
 
+from attemptlog.base.aio import task_group
 from attemptlog.base.errors import MissingRecords, Unavailable
 from attemptlog.base.settings import Settings
 from attemptlog.log.gateway import Gateway
 from attemptlog.projector import service as projector_service
+from attemptlog.scheduler.locks import LockKeeper
 from attemptlog.state.sequencer import CURRENT_RULES
 from attemptlog.state.snapshots import Manifest
 from attemptlog.writer import service as writer_service
@@ -22,9 +24,10 @@ from attemptlog_events.records import encode_record
 from attemptlog_projections.tables import TABLES
 from tests.simulation.broker import Broker, now
 from tests.simulation.database import FaultyEngine, empty_database
+from tests.simulation.disk import zero_a_page
 from tests.simulation.faulty_log import FaultyLog
 from tests.simulation.releases import rules_of
-from tests.simulation.world import Process
+from tests.simulation.world import Defect, Process, Violation
 
 _GROUPS = (writer_service.GROUP, projector_service.GROUP)
 _SETTINGS = Settings.model_construct()
@@ -47,10 +50,19 @@ class _WatchedWriter(PartitionWriter):
 
 
 @contextmanager
-def watched_writers():
+def watched_writers(world):
+    def halt(service, partition, reason):
+        """Only an expiry that overtakes a read may halt a partition here, and the check of progress sees it go on."""
+        world.note(service, "halts", partition, reason)
+        if not reason.startswith("records are missing"):
+            world.errors.append(Violation(f"partition {partition} was halted: {reason}"))
+
     with (
         patch.object(writer_service, "PartitionWriter", _WatchedWriter),
         patch("attemptlog.writer.partition.time", SimpleNamespace(time=now)),
+        patch("attemptlog.scheduler.locks.time", SimpleNamespace(monotonic=now)),
+        patch("attemptlog.scheduler.locks._QUIET_SECONDS", {True: 1, False: 0.5}),
+        patch("attemptlog.writer.lane.halts", SimpleNamespace(halt=halt, resume=lambda *_: None)),
     ):
         yield
 
@@ -71,6 +83,9 @@ class Cluster:
         self._services["api"] = self._api
 
     def start(self):
+        if self._world.locks:
+            schedulers = range(self._world.random.choice((1, 1, 1, 2)))
+            self._services |= {f"scheduler-{number}": self._scheduler for number in schedulers}
         return [asyncio.create_task(self._supervise(name, main)) for name, main in self._services.items()]
 
     def log_for(self, name):
@@ -109,10 +124,13 @@ class Cluster:
             loop.call_later(seconds + self._world.random.uniform(0.01, 0.7), self.broker.rebalance, group)
 
     def _expire(self):
-        """Drops the decisions that both the tables and the latest snapshot have passed."""
+        """Drops the records that both the tables and the latest snapshot have passed."""
         for partition, projected in self.checkpoints().items():
-            if heads := [manifest.progress.head.offset for manifest in self.manifests(partition)]:
-                self.broker.trim("decisions", partition, min(max(heads), projected.decision_offset) + 1)
+            if heads := [manifest.progress.head for manifest in self.manifests(partition)]:
+                head = max(heads, key=lambda it: it.sequence)
+                self.broker.trim("decisions", partition, min(head.offset, projected.decision_offset) + 1)
+                if self._world.random.random() < 0.5:
+                    self.broker.trim("commands", partition, head.command_offset + 1)
 
     def manifests(self, partition):
         start = self.broker.held("snapshots", partition).start
@@ -131,6 +149,8 @@ class Cluster:
                 self._ended(process, process.task.exception())
             if name.startswith("writer") and world.fault("disk lost", 0.4, name):
                 shutil.rmtree(self._folder / name, ignore_errors=True)
+            if name.startswith("writer") and world.fault("zeroed page", 0.3, name):
+                zero_a_page(world, self._folder / name)
             if name.startswith("writer") and world.fault("upgrade", 0.5, name):
                 self._versions[name] = max(self._versions.values(), default=CURRENT_RULES.version) + 1
             await asyncio.sleep(world.random.uniform(0.01, 0.3))
@@ -141,6 +161,8 @@ class Cluster:
         self._world.note(name, "ended", repr(error))
         if isinstance(error, NewerRelease) and process.rules.version < max(self._versions.values()):
             self._versions[name] = max(self._versions.values())
+        elif isinstance(error, Defect):
+            return
         elif not (self._was_overtaken_by_expiry(error) or (name == "api" and isinstance(error, Unavailable))):
             self._world.errors.append(error)
 
@@ -155,6 +177,22 @@ class Cluster:
 
     async def _projector(self, log):
         await projector_service.ProjectorService(log, FaultyEngine(self.database, log.process)).run()
+
+    async def _scheduler(self, log):
+        """Only its part in locks. It looks less often than the real one, which spares most of a run's CPU."""
+
+        async def send(command):
+            await log.process.awake.wait()
+            if self.gateway is None:
+                raise Unavailable("no API is running")
+            return await self.gateway.decide(command)
+
+        async with task_group() as group:
+            keeper = LockKeeper(FaultyEngine(self.database, log.process), send, group)
+            while True:
+                with suppress(Unavailable):
+                    await keeper.round()
+                await asyncio.sleep(0.8)
 
     async def _api(self, log):
         self.gateway = await Gateway.open(log, timeout=1.5)

@@ -6,6 +6,8 @@ from contextlib import asynccontextmanager
 from attemptlog.base.errors import Unavailable
 from attemptlog.log.interface import Assignment
 
+_DEFECT_RATES = {"snapshots": 0.04, "decisions": 0.002, "commands": 0}
+
 
 class FaultyLog:
     stream_id = "simulated"
@@ -22,6 +24,8 @@ class FaultyLog:
         world, where = self._world, (self.process.name, stream, partition)
         if self.process.killed or world.fault("failed batch", 0.03, *where):
             await self._fail()
+        if self.process.name.startswith("writer") and world.fault("task dies", _DEFECT_RATES[stream], *where):
+            raise self.process.defect()
         if world.fault("late batch", 0.1 if len(messages) > 1 else 0.03, *where):
             self._send(world.random.uniform(0.05, 2), stream, partition, messages)
             if stream == "decisions" and world.fault("crash while sending", 0.5, *where):

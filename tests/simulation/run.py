@@ -11,9 +11,10 @@ from structlog.testing import capture_logs
 from tests.simulation import checks, traffic
 from tests.simulation.clock import VirtualLoop
 from tests.simulation.cluster import Cluster, watched_writers
+from tests.simulation.disk import faulty_disks
 from tests.simulation.world import World, require
 
-_STRIKES = 10
+_STRIKES = 8
 _STRIKE_SECONDS = 0.3
 # Longer than any process stays frozen and any batch or assignment is delayed.
 _CALM_SECONDS = 3
@@ -33,7 +34,12 @@ class Run:
         run = cls(seed)
         # The retry policy draws its jitter from the shared generator.
         random.seed(seed)
-        with tempfile.TemporaryDirectory(dir=_MEMORY_FOLDER) as folder, capture_logs(), watched_writers():
+        with (
+            tempfile.TemporaryDirectory(dir=_MEMORY_FOLDER) as folder,
+            capture_logs(),
+            watched_writers(run.world),
+            faulty_disks(run.world),
+        ):
             try:
                 with asyncio.Runner(loop_factory=VirtualLoop) as runner:
                     runner.run(run._play(Path(folder)))
@@ -57,8 +63,8 @@ class Run:
         )
         cluster = Cluster(world, folder)
         self._stored = cluster.broker.records
+        senders = [asyncio.create_task(client) for client in traffic.clients(world, cluster)]
         services = cluster.start()
-        senders = [asyncio.create_task(traffic.client(world, cluster, task)) for task in traffic.TASKS[:2]]
         senders.append(asyncio.create_task(traffic.publisher(world, cluster.log_for("publisher"))))
         try:
             for _ in range(_STRIKES):

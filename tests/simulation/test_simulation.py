@@ -22,6 +22,8 @@ def test_safety_and_progress_hold_under_every_kind_of_fault():
         assert run.failure is None, run.report()
         faults += run.world.faults
     wanted = {"crash", "zombie", "upgrade", "failed batch", "repeated batch", "lost acknowledgement", "rebalance"}
+    wanted |= {"failed write", "failed commit", "failed disk read", "damaged row", "zeroed page", "task dies"}
+    wanted |= {"external traffic", "locks traffic", "one wrong log time"}
     assert wanted | {"log time jumps", "expiry", "disk lost"} <= set(faults)
 
 

@@ -9,9 +9,14 @@ class Violation(AssertionError):
     pass
 
 
-def require(condition, problem):
+class Defect(Exception):
+    """An error that no code expects."""
+
+
+def require(condition, *problem):
+    """Pass a record as a word of its own: making its text would take longer than most checks."""
     if not condition:
-        raise Violation(problem)
+        raise Violation(" ".join(map(str, problem)))
 
 
 class World:
@@ -26,6 +31,9 @@ class World:
         self.written = []
         self.replies = []
         self.errors = []
+        # The locks that each task needs, with their limits.
+        self.locks = {}
+        self.started = set()
 
     def note(self, *words):
         self.trace.append((asyncio.get_running_loop().time(), *words))
@@ -60,6 +68,16 @@ class Process:
     def kill(self):
         self.killed = True
         self.task.cancel()
+
+    def defect(self):
+        """Whichever of the process's tasks raises this, the process must end."""
+
+        def verify():
+            if not self.task.done():
+                self.world.errors.append(Violation(f"a task of {self.name} died and nothing noticed"))
+
+        asyncio.get_running_loop().call_later(0.01, verify)
+        return Defect()
 
     async def wait(self, seconds):
         await asyncio.sleep(seconds)
