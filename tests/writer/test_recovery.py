@@ -1,50 +1,20 @@
 """The partition writer on both real logs: restarts, rivals, snapshots and lost records."""
 
 import itertools
-import json
 from dataclasses import replace
 
 import pytest
 
 from attemptlog.base.errors import MissingRecords
-from attemptlog.log import open_log
 from attemptlog.log.decisions import Follower, held_offsets, read_chain
-from attemptlog.log.interface import Message, in_batches
+from attemptlog.log.interface import Message
 from attemptlog.state import snapshots
 from attemptlog.state.sequencer import CURRENT_RULES
-from attemptlog.state.store import DiskStore
-from attemptlog.writer.partition import Overtaken, PartitionWriter
+from attemptlog.writer.partition import Overtaken
 from attemptlog_events import Chain, ChainBroken, Checkpoint
 from attemptlog_events.chain import NewerRelease
 from tests.support.commands import OWNER, command, retried_then_cleared, running
-
-
-@pytest.fixture
-async def log(new_stack, adapter):
-    async with open_log(new_stack(adapter, partitions=1).settings) as log:
-        yield log
-
-
-@pytest.fixture
-def start_writer(log, tmp_path):
-    names = itertools.count()
-
-    async def start(disk=None, rules=CURRENT_RULES):
-        writer = PartitionWriter(log, 0, DiskStore(tmp_path / f"{disk or next(names)}.db"), rules)
-        await writer.recover()
-        return writer
-
-    return start
-
-
-async def publish(log, commands):
-    messages = [Message(json.dumps(each).encode()) for each in commands]
-    first = min([await log.append("commands", 0, batch) for batch in in_batches(messages)])
-    return [record async for batch in log.scan("commands", 0, range(first, first + len(messages))) for record in batch]
-
-
-async def decide(writer, log, *commands):
-    return await writer.write(await publish(log, commands))
+from tests.writer.publishing import decide, publish
 
 
 async def test_a_replaced_writer_that_wakes_up_changes_nothing(log, start_writer, task):

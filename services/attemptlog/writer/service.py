@@ -33,10 +33,6 @@ class WriterService:
         self._lanes: dict[int, Lane] | None = None
         self._waiting = _NOT_JOINED
 
-    @property
-    def halted(self) -> dict[int, str]:
-        return {partition: lane.halted for partition, lane in (self._lanes or {}).items() if lane.halted}
-
     def problem(self) -> str | None:
         """Why the service is not ready, if it is not. A halted partition does not take the others out of service."""
         if self._lanes is None:
