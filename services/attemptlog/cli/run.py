@@ -6,7 +6,7 @@ import os
 import shutil
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -81,11 +81,14 @@ async def run_task(
 async def worker(
     settings: Settings,
     allow: Annotated[
-        list[str],
+        list[str] | None,
         _repeatable(
             "--allow", "PATTERN", "What may be executed: a program, as '/jobs/*', or a command, as 'python /jobs/*'."
         ),
-    ],
+    ] = None,
+    airflow_python: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Run what Airflow's executor dispatches, with this Python.")
+    ] = None,
     allow_cwd: Annotated[list[str] | None, _repeatable("--allow-cwd", "GLOB", "Folders that a task may name.")] = None,
     allow_env: Annotated[list[str] | None, _repeatable("--allow-env", "GLOB", "Variables that a task may set.")] = None,
     secrets: run_options.Secrets = None,
@@ -101,11 +104,20 @@ async def worker(
     """Claim submitted tasks and execute them, until stopped."""
     from attemptlog.client.admission import Allowed
     from attemptlog.worker.service import Worker
+    from attemptlog.worker.workloads.forks import fork_server
 
-    allowed, drain_seconds = Allowed(allow, allow_cwd or (), allow_env or (), secrets or ()), _drain_seconds(drain)
-    async with _open_host(settings, token_file, grace, heartbeat_interval, secrets, patience=0) as host:
+    if not allow and airflow_python is None:
+        raise BadInput("a worker needs --allow for what it may execute, or --airflow-python")
+    allowed = Allowed(allow or (), allow_cwd or (), allow_env or (), secrets or (), airflow_python is not None)
+    drain_seconds = _drain_seconds(drain)
+    async with (
+        _open_host(settings, token_file, grace, heartbeat_interval, secrets, patience=0) as host,
+        nullcontext() if airflow_python is None else fork_server(airflow_python, _say) as forks,
+    ):
         host.shutdown.drain = drain_seconds
-        await host.shutdown.on_signals(Worker(host, allowed, concurrency, queues or [DEFAULT_QUEUE]).run(), grace)
+        await host.shutdown.on_signals(
+            Worker(host, allowed, concurrency, queues or [DEFAULT_QUEUE], forks).run(), grace
+        )
 
 
 def _drain_seconds(text: str) -> float:

@@ -25,8 +25,14 @@ class Allowed:
     """A pattern is split into words as a shell would, and each word is a glob for one argument."""
 
     def __init__(
-        self, patterns: Sequence[str], cwd: Sequence[str] = (), env: Sequence[str] = (), secrets: Sequence[str] = ()
+        self,
+        patterns: Sequence[str],
+        cwd: Sequence[str] = (),
+        env: Sequence[str] = (),
+        secrets: Sequence[str] = (),
+        workloads: bool = False,
     ) -> None:
+        self.workloads = workloads
         self.patterns, self.cwd, self.env, self.secrets = list(patterns), list(cwd), list(env), list(secrets)
         self._words = [_split(pattern) for pattern in patterns]
         if relative := [glob for glob in cwd if not glob.startswith(("/", "*"))]:
@@ -37,6 +43,8 @@ class Allowed:
 
     def objection(self, run: Run) -> str | None:
         """Why the run is not admitted, as a clause about the worker."""
+        if run.workload is not None:
+            return None if self.workloads else "it was started without --airflow-python"
         if not self._admits_command(run):
             return "no --allow pattern admits its command"
         if run.cwd is not None:

@@ -11,6 +11,7 @@ from attemptlog.base.errors import BadInput
 
 _Word = Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]
 _ExitCode = Annotated[int, msgspec.Meta(ge=1, le=255)]
+_WorkloadId = Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]{1,200}\Z")]
 _VARIABLE = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 
 
@@ -26,6 +27,8 @@ class Run(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults
     cwd: _Word | None = None
     env: dict[str, _Word] = {}
     final_exit_codes: tuple[_ExitCode, ...] = ()
+    # What Airflow's executor has put in the mailbox.
+    workload: _WorkloadId | None = None
 
 
 def parse_run(given: object) -> Run:
@@ -60,6 +63,8 @@ def names_python(program: str) -> bool:
 
 
 def _problem_in(run: Run) -> str | None:
+    if run.workload is not None:
+        return None if run == Run(workload=run.workload, fence=run.fence) else "a `workload` takes only `fence`"
     if bool(run.argv) == (run.airflow is not None):
         return "it needs either a command in `argv`, or `airflow`"
     if run.airflow is not None and run.final_exit_codes:

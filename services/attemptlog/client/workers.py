@@ -26,9 +26,11 @@ class Capacity(BaseModel):
     allow_env: _Texts = []
     # Only their names.
     secrets: _Texts = []
+    # Whether it runs what Airflow's executor dispatches.
+    workloads: bool = False
 
     def allowed(self) -> Allowed:
-        return Allowed(self.allow, self.allow_cwd, self.allow_env, self.secrets)
+        return Allowed(self.allow, self.allow_cwd, self.allow_env, self.secrets, self.workloads)
 
 
 class WorkerTask(View):

@@ -23,7 +23,7 @@ from attemptlog.scheduler.availability import Availability
 from attemptlog.scheduler.lanes import Lanes, Proposal, situation_of
 from attemptlog.scheduler.locks import LockKeeper
 from attemptlog.tables.database import database_errors, reading
-from attemptlog_projections import due
+from attemptlog_projections import due, workloads
 
 # While a task is under way, its replacement or retry may be due at any moment.
 _SCHEDULE_SECONDS = 0.1
@@ -117,6 +117,7 @@ class SchedulerService:
             with database_errors():
                 async with self._engine.begin() as connection:
                     await due.forget_old_executors(connection, datetime.now(UTC))
+                    await workloads.delete_expired_workloads(connection, datetime.now(UTC))
 
 
 def _api_url(settings: Settings, own_api: tuple[str, int] | None) -> str:

@@ -15,6 +15,7 @@ from attemptlog.base.aio import task_group
 from attemptlog.base.errors import AttemptlogError, NotAllowed, Unavailable
 from attemptlog.base.retry import retrying
 from attemptlog.client.client import Client
+from attemptlog.client.dispatches import fingerprint
 from attemptlog.client.outgoing import prepare
 from attemptlog.client.workers import Capacity
 from attemptlog_events.events import AttemptQueued
@@ -65,7 +66,12 @@ class Executor:
         self.client = client
         self.awaits_token = awaits_token
         self.name = f"{socket.gethostname()}:{getpid()}:{secrets.token_hex(4)}"
+        self.claim_key = secrets.token_hex(32)
         self.capacity = Capacity(queues=[], slots=1)
+
+    def bind_name_to_key(self) -> None:
+        """Before the first claim, so that the mailbox can tell us from whoever has only read our name."""
+        self.name = f"{self.name.rpartition(':')[0]}:{fingerprint(self.claim_key)}"
 
     async def patiently(self, call: Callable[[], Awaitable[T]], token_patience: float = 0) -> T:
         """Waits out an outage of any length, and waits so many seconds for a token in place of a refused one."""

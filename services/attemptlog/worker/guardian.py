@@ -15,6 +15,7 @@ import select
 import signal
 import sys
 import time
+from collections.abc import Callable
 
 _LIFELINE = 0
 _NEVER = float("inf")
@@ -23,6 +24,8 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _IGNORED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ)
 _GRACE_WITHOUT_SUPERVISOR = 1.0
 _LINUX = sys.platform == "linux"
+# Turns this process into the task. It returns only if it fails, with the reason.
+Execute = Callable[[str, list[str], dict[str, str], str | None], str]
 
 
 def now() -> float:
@@ -75,7 +78,9 @@ def _reap(statuses: dict[int, int], task: int | None) -> bool:
     return True
 
 
-def _fork_task(program: str, argv: list[str], env: dict[str, str], cwd: str | None) -> tuple[int, int, int]:
+def _fork_task(
+    execute: Execute, program: str, argv: list[str], env: dict[str, str], cwd: str | None
+) -> tuple[int, int, int]:
     """The pid, a gate that holds the task back until it is sent more variables, and a pipe for a failure to start."""
     (gate_out, gate_in), (failure_out, failure_in) = os.pipe(), os.pipe()
     if pid := os.fork():
@@ -90,13 +95,12 @@ def _fork_task(program: str, argv: list[str], env: dict[str, str], cwd: str | No
         for number in _IGNORED:
             signal.signal(number, signal.SIG_DFL)
         if more := os.fdopen(gate_out, "rb").readline():
-            os.write(failure_in, _execute(program, argv, env | json.loads(more), cwd).encode(errors="replace"))
+            os.write(failure_in, execute(program, argv, env | json.loads(more), cwd).encode(errors="replace"))
     finally:
         os._exit(127)
 
 
 def _execute(program: str, argv: list[str], env: dict[str, str], cwd: str | None) -> str:
-    """Returns only if it fails, with the reason."""
     if cwd is not None:
         try:
             os.chdir(cwd)
@@ -113,10 +117,17 @@ def _execute(program: str, argv: list[str], env: dict[str, str], cwd: str | None
 
 class _Guard:
     def __init__(
-        self, program: str, argv: list[str], env: dict[str, str], cwd: str | None, grace: float, linger: float
+        self,
+        execute: Execute,
+        program: str,
+        argv: list[str],
+        env: dict[str, str],
+        cwd: str | None,
+        grace: float,
+        linger: float,
     ) -> None:
         self.grace, self.linger = grace, linger
-        self.pid, self.gate, self.failure = _fork_task(program, argv, env, cwd)
+        self.pid, self.gate, self.failure = _fork_task(execute, program, argv, env, cwd)
         self.statuses: dict[int, int] = {}
         self.released = False
         self.stopping = False
@@ -210,7 +221,7 @@ def _back_up(guard: int) -> None:
     _tell(status=-signal.SIGKILL, cause="unguarded", error=None)
 
 
-def main() -> None:
+def main(execute: Execute = _execute) -> None:
     for number in _IGNORED:
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
@@ -223,7 +234,7 @@ def main() -> None:
     else:
         os.setsid()
         _prctl(_PR_SET_CHILD_SUBREAPER, 1)
-        _Guard(**json.loads(task)).watch()
+        _Guard(execute, **json.loads(task)).watch()
     os._exit(0)
 
 

@@ -12,7 +12,7 @@ from attemptlog.worker.claims import Claim, Executor
 from attemptlog.worker.log_backlog import Budget
 from attemptlog.worker.log_shipper import Echo, LogShipper
 from attemptlog.worker.output import Masker, TaskOutput
-from attemptlog.worker.process_tree import LINGER_SECONDS, ProcessTree, process_tree
+from attemptlog.worker.process_tree import LINGER_SECONDS, ProcessTree, StartGuardian, process_tree
 from attemptlog.worker.shutdown import Shutdown
 from attemptlog.worker.slots import Slots
 
@@ -57,11 +57,14 @@ class Host:
         cwd: str | None = None,
         linger: float = LINGER_SECONDS,
         grace: float | None = None,
+        start_guardian: StartGuardian | None = None,
     ) -> AsyncIterator[ProcessTree]:
         """A tree whose output is shipped, and which is stopped when we are."""
         variables, output = {**self.secrets, **extra, **claim.variables}, TaskOutput(self.masker())
         grace = self.grace if grace is None else grace
-        async with process_tree(argv, variables, grace, cwd=cwd, linger=linger, output=output) as tree:
+        async with process_tree(
+            argv, variables, grace, cwd=cwd, linger=linger, output=output, start_guardian=start_guardian
+        ) as tree:
             shipping = self._group.create_task(self._ship(claim, output))
             self._shipping[claim] = output, shipping
             stopping = self._group.create_task(self._stop_with_us(tree))

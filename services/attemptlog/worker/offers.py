@@ -33,6 +33,8 @@ class Offers:
         fields = [name for name in Run.__struct_fields__ if name not in ("cwd", "env")]
         limited = [f"cwd={glob.rstrip('/')}*" for glob in allowed.cwd] + [f"env={glob}" for glob in allowed.env]
         self._query: dict[str, Any] = {"allow": allowed.patterns, "queue": list(queues), "only": fields + limited}
+        if allowed.workloads:
+            self._query["has"] = "workload"
 
     async def next(self, wanted: int, wait: float, unanswered: Collection[Offer]) -> list[Offer]:
         """In the order in which to claim them. None comes from a partition that has left us without an answer."""

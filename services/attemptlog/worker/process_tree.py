@@ -9,8 +9,9 @@ import signal
 import socket
 import subprocess
 import sys
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
+from typing import IO, Protocol
 
 import psutil
 
@@ -27,6 +28,18 @@ LINGER_SECONDS = 5.0
 
 class CannotFork(AttemptlogError):
     """The machine is out of processes, memory or descriptors. The task has not run."""
+
+
+class Guardian(Protocol):
+    stdout: IO[bytes] | None
+
+    def poll(self) -> int | None: ...
+
+    def send_signal(self, sig: int) -> None: ...
+
+
+# Given the guardian's end of the lifeline, and its environment.
+StartGuardian = Callable[[socket.socket, Mapping[str, str]], Awaitable[Guardian]]
 
 
 class ProcessTree:
@@ -70,6 +83,7 @@ async def process_tree(
     cwd: str | None = None,
     linger: float = LINGER_SECONDS,
     output: asyncio.StreamReader | None = None,
+    start_guardian: StartGuardian | None = None,
 ) -> AsyncIterator[ProcessTree]:
     """The task inherits our environment, with `variables` in place of every ATTEMPTLOG_* one."""
     inherited = {name: value for name, value in os.environ.items() if not name.upper().startswith("ATTEMPTLOG_")}
@@ -85,15 +99,15 @@ async def process_tree(
             ours, theirs = socket.socketpair()
             stack.enter_context(ours).setblocking(False)
             with theirs:
-                process = _start_guardian(theirs, inherited)
+                process = await (start_guardian or _start_guardian)(theirs, inherited)
             await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), process.stdout)
             await loop.sock_sendall(ours, _line(**task, grace=grace, linger=linger))
-            if (pid := json.loads(await _next_line(ours) or "{}").get("pid")) is None:
+            if (pid := json.loads(await next_line(ours) or "{}").get("pid")) is None:
                 raise OSError((await reader.read(65536)).decode(errors="replace")[-500:])
         except OSError as error:
             raise CannotFork(f"cannot start a process: {error}") from None
         async with task_group() as group:
-            ended = group.create_task(_ending(ours, process, variables))
+            ended = group.create_task(_ending(ours, process, pid, variables))
             yield ProcessTree(pid, ours, ended, reader)
             ended.cancel()
 
@@ -105,7 +119,7 @@ def _program(name: str) -> str:
     return str(Path(found).absolute()) if (found := shutil.which(name)) else ""
 
 
-def _start_guardian(lifeline: socket.socket, env: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+async def _start_guardian(lifeline: socket.socket, env: Mapping[str, str]) -> Guardian:
     return subprocess.Popen(
         [sys.executable, "-I", "-S", guardian.__file__],
         stdin=lifeline.fileno(),
@@ -121,7 +135,7 @@ def _line(**message: object) -> bytes:
     return json.dumps(message).encode() + b"\n"
 
 
-async def _next_line(lifeline: socket.socket) -> bytes:
+async def next_line(lifeline: socket.socket) -> bytes:
     """Empty if the guardian has gone."""
     line = b""
     while not line.endswith(b"\n"):
@@ -135,9 +149,9 @@ async def _next_line(lifeline: socket.socket) -> bytes:
     return line
 
 
-async def _ending(lifeline: socket.socket, process: "subprocess.Popen[bytes]", variables: Mapping[str, str]) -> Ending:
-    line = await _next_line(lifeline)
-    while not line and await asyncio.to_thread(_kill_marked, variables):
+async def _ending(lifeline: socket.socket, process: Guardian, task: int, variables: Mapping[str, str]) -> Ending:
+    line = await next_line(lifeline)
+    while not line and await asyncio.to_thread(_kill_marked, task, variables):
         await asyncio.sleep(0.02)
     while process.poll() is None:
         process.send_signal(signal.SIGCONT)
@@ -145,14 +159,15 @@ async def _ending(lifeline: socket.socket, process: "subprocess.Popen[bytes]", v
     return Ending(**json.loads(line)) if line else Ending(-signal.SIGKILL, "unguarded", None)
 
 
-def _kill_marked(variables: Mapping[str, str]) -> bool:
-    """With both guardians gone, only their environment tells the task's processes. Returns whether any was found."""
-    found = False
+def _kill_marked(session: int, variables: Mapping[str, str]) -> bool:
+    """With both guardians gone, only their session or environment tells the task's processes. True if any was found."""
+    found, marks = False, {name: variables[name] for name in _IDENTITY}.items()
     for pid in psutil.pids():
-        with contextlib.suppress(psutil.Error):
+        with contextlib.suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            environment = process.environ()
-            if all(environment.get(name) == variables[name] for name in _IDENTITY):
+            # One that was only forked still shows the environment of the fork server.
+            in_session = os.getsid(pid) == session and process.status() != psutil.STATUS_ZOMBIE
+            if in_session or marks <= process.environ().items():
                 process.kill()
                 found = True
     return found

@@ -20,6 +20,8 @@ from attemptlog.worker.host import Host
 from attemptlog.worker.offers import Offer, Offers
 from attemptlog.worker.slots import Slots
 from attemptlog.worker.supervisor import supervise
+from attemptlog.worker.workloads.forks import ForkServer
+from attemptlog.worker.workloads.running import run_workload
 from attemptlog_events.policy import DEFAULT_QUEUE
 
 T = TypeVar("T")
@@ -31,11 +33,17 @@ _PAUSE_AFTER_NOTHING = 0.05
 
 class Worker:
     def __init__(
-        self, host: Host, allowed: Allowed, concurrency: int, queues: Sequence[str] = (DEFAULT_QUEUE,)
+        self,
+        host: Host,
+        allowed: Allowed,
+        concurrency: int,
+        queues: Sequence[str] = (DEFAULT_QUEUE,),
+        forks: ForkServer | None = None,
     ) -> None:
         self._host = host
         self._allowed = allowed
         self._slots = host.slots = Slots(concurrency)
+        self._forks = forks
         self._offers = Offers(host.executor.client, allowed, queues)
         self._claiming: dict[asyncio.Task[Claim | None], Offer] = {}
         self._claims_due_at = 0.0
@@ -48,7 +56,10 @@ class Worker:
             allow_cwd=allowed.cwd,
             allow_env=allowed.env,
             secrets=allowed.secrets,
+            workloads=allowed.workloads,
         )
+        if allowed.workloads:
+            host.executor.bind_name_to_key()
 
     async def run(self) -> None:
         """Works until the host's shutdown, and then until every attempt has ended and is reported."""
@@ -158,6 +169,8 @@ class Worker:
             self._host.say(f"{claim}: not started: {objection}")
             self._slots.lend_soon(claim)
             return Outcome(f"the worker refused to start it: {objection}", started=False)
+        if run.workload is not None and self._forks is not None:
+            return await run_workload(self._host, claim, run, self._forks)
         return await (supervise if run.airflow is None else run_airflow_task)(self._host, claim, run)
 
     def _admitted(self, run: Run) -> Run:

@@ -17,19 +17,21 @@ from attemptlog.worker.ending import Ending
 from attemptlog.worker.execution_client import REQUEST_SECONDS, Answer, ExecutionClient
 from attemptlog.worker.guardian import now
 from attemptlog.worker.host import Host
-from attemptlog.worker.process_tree import CannotFork, ProcessTree
+from attemptlog.worker.process_tree import CannotFork, ProcessTree, StartGuardian
 from attemptlog.worker.result_file import read_result, result_file
 
 _LATE_ANSWERS = 4
 
 
-async def supervise(host: Host, claim: Claim, run: Run, *, stop_is_final: bool = False) -> Outcome:
+async def supervise(
+    host: Host, claim: Claim, run: Run, *, stop_is_final: bool = False, start_guardian: StartGuardian | None = None
+) -> Outcome:
     """Returns when no process of the attempt is left. With `stop_is_final`, a shutdown fails the task for good."""
     client = ExecutionClient(host.executor, claim)
     try:
         with result_file() as result:
             variables = run.env | {"ATTEMPTLOG_RESULT_FILE": str(result)}
-            async with host.forked(claim, run.argv, variables, cwd=run.cwd) as tree:
+            async with host.forked(claim, run.argv, variables, cwd=run.cwd, start_guardian=start_guardian) as tree:
                 return await _Supervisor(host, claim, client, tree, run, result, stop_is_final).supervise()
     except CannotFork as error:
         return Outcome(str(error), started=False)

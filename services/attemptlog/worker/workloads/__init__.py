@@ -1,0 +1,1 @@
+"""Running the workloads that Airflow's executor dispatches."""
