@@ -31,10 +31,10 @@ def seconds_ahead(file: Path | None) -> float:
     return sum(move.milliseconds for move in read_moves(file)) / 1000 if file is not None and file.exists() else 0.0
 
 
-def follow(data: Path) -> None:
+def follow(data: Path | None) -> None:
     """Makes `now` and `ahead` in this process those of the stream that uses this data folder."""
     global _followed
-    _followed = clock_file(data) if clock_file(data).exists() else None
+    _followed = clock_file(data) if data is not None and clock_file(data).exists() else None
 
 
 def now() -> datetime:

@@ -52,10 +52,13 @@ class LoopThread:
                 ended.wait()
 
     def iterate(self, items: AsyncGenerator[T, None]) -> Generator[T, None, None]:
-        """The loop closes `items` once nothing refers to it."""
+        async def step() -> T:
+            # Called on the loop, which then closes `items` once nothing refers to it.
+            return await anext(items)
+
         while True:
             try:
-                yield self.call(anext(items))
+                yield self.call(step())
             except StopAsyncIteration:
                 return
 

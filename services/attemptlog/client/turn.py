@@ -51,7 +51,7 @@ class Turn:
         decision = _understood(await self._client.send(first))
         try:
             return await self._until_started(decision)
-        except TaskFinished:
+        except (TaskFinished, BadInput):
             raise
         except BaseException:
             await self._give_back()

@@ -18,7 +18,7 @@ async def require_verdict(http: httpx.AsyncClient, response: httpx.Response) -> 
     if response.is_server_error:
         raise Unavailable(_detail(response) or _summary(response))
     if MARKER not in response.headers and not (_has_our_shape(response) and await _marks_nothing(http)):
-        advice = "check ATTEMPTLOG_URL, and any proxy in front of the API"
+        advice = "check ATTEMPTLOG_URL, any proxy in front of the API, and that the service is up to date"
         raise Unavailable(f"{_summary(response)}, but the answer is not attemptlog's; {advice}")
 
 
@@ -56,10 +56,14 @@ def _detail(response: httpx.Response) -> str | None:
     try:
         detail = _json(response)["detail"]
         if isinstance(detail, list):
-            return "; ".join(f"{(problem['loc'] or ['body'])[-1]}: {problem['msg']}" for problem in detail)
+            return "; ".join(f"{_field(problem['loc'])}: {problem['msg']}" for problem in detail)
         return str(detail)
     except (LookupError, TypeError):
         return None
+
+
+def _field(location: list[Any]) -> str:
+    return next((part for part in reversed(location) if isinstance(part, str)), "body")
 
 
 def _summary(response: httpx.Response) -> str:

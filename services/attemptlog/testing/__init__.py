@@ -16,8 +16,9 @@ __all__ = ["Stack", "attemptlog_embedded", "attemptlog_kafka", "attemptlog_postg
 @pytest.fixture
 def attemptlog_embedded(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Stack]:
     """Every service, on SQLite files and with no servers. Each test has its own, and so its own tasks and clock."""
-    with Stack(tmp_path_factory.mktemp("attemptlog"), partitions=2) as stack:
-        stack.serve()
+    from attemptlog.testing.in_process import serving_in_process
+
+    with Stack(tmp_path_factory.mktemp("attemptlog"), partitions=2) as stack, serving_in_process(stack.settings):
         yield stack
 
 
