@@ -127,6 +127,13 @@ services:
     environment:
       <<: [*database, *api]
 
+  notifier:
+    <<: *service
+    command: [serve, notifier]
+    environment:
+      <<: *kafka
+      ATTEMPTLOG_WEBHOOKS: ${ATTEMPTLOG_WEBHOOKS:-}
+
 volumes:
   kafka:
   postgres:

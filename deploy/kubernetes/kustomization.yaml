@@ -2,7 +2,7 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 
-resources: [init.yaml, writer.yaml, projector.yaml, api.yaml, scheduler.yaml]
+resources: [init.yaml, writer.yaml, projector.yaml, api.yaml, scheduler.yaml, notifier.yaml]
 
 images:
   - name: attemptlog

@@ -93,3 +93,40 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: A cleared task's worker does not stop. Run `attemptlog list --state restarting`.
+
+      - alert: AttemptlogBacklogGrowing
+        expr: >-
+          max by (queue) (attemptlog_queue_backlog) > max by (queue) (attemptlog_queue_backlog offset 5m)
+          and max by (queue) (attemptlog_queue_longest_wait_seconds) > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The queue {{ $labels.queue }} keeps growing, and has {{ $value }} tasks waiting. Add workers."
+
+      - alert: AttemptlogQueueWithoutWorker
+        expr: >-
+          max by (queue) (attemptlog_queue_longest_wait_seconds) > 120
+          and max by (queue) (attemptlog_queue_workers) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "Tasks wait in the queue {{ $labels.queue }}, and no worker takes from it. Run `attemptlog workers`."
+
+      - alert: AttemptlogNotifierStopped
+        # Silent where no notifier has run for a day.
+        expr: >-
+          max by (partition) (max_over_time(attemptlog_notifier_ready[1d]))
+          unless max by (partition) (attemptlog_notifier_ready) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "No notifier publishes the events of partition {{ $labels.partition }}, so no webhook gets them."
+
+      - alert: AttemptlogWebhookBehind
+        expr: >-
+          sum by (webhook) (max by (webhook, partition) (attemptlog_webhook_backlog)) > 0
+          and max by (webhook) (attemptlog_webhook_delay_seconds) > 300
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "The webhook {{ $labels.webhook }} is {{ $value }} events behind. The notifier's log says why."

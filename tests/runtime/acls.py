@@ -31,7 +31,11 @@ class Acl(NamedTuple):
 
 def documented_acls():
     section = KAFKA_PAGE.read_text().split("## ACLs")[1].split("\n## ")[0]
-    heading, _, *rows = (line.split("|")[1:-1] for line in section.splitlines() if line.startswith("|"))
+    return [acl for paragraph in section.split("\n\n") if paragraph.startswith("|") for acl in _acls_in(paragraph)]
+
+
+def _acls_in(table):
+    heading, _, *rows = (line.split("|")[1:-1] for line in table.splitlines())
     return [
         Acl(role.strip(), _KINDS[column.split("`")[0].strip()], column.split("`")[1], _OPERATIONS[operation])
         for role, *cells in rows

@@ -33,6 +33,11 @@ WRITER_LAG, PROJECTOR_LAG = 'attemptlog_writer_lag{partition="0"}', 'attemptlog_
 HALTED = 'attemptlog_partition_halted{service="writer",partition="0"}'
 DISK_FAILING = 'attemptlog_writer_disk_failing{partition="0"}'
 NO_WRITER = 'attemptlog_partition_stalled{partition="0",cause="no_writer"}'
+BACKLOG, WORKERS = 'attemptlog_queue_backlog{queue="gpu"}', 'attemptlog_queue_workers{queue="gpu"}'
+LONGEST_WAIT = 'attemptlog_queue_longest_wait_seconds{queue="gpu"}'
+NOTIFIER = 'attemptlog_notifier_ready{partition="0"}'
+WEBHOOK_BACKLOG = 'attemptlog_webhook_backlog{webhook="pager",partition="0"}'
+WEBHOOK_DELAY = 'attemptlog_webhook_delay_seconds{webhook="pager",partition="0"}'
 
 # Each series has a value a minute, in promtool's notation. A busy stream always has a few records on their way.
 BUSY = {
@@ -42,12 +47,15 @@ BUSY = {
     **dict.fromkeys([APPLIED, QUICK, SLOW, ANY_LATENCY], growing(600)),
     **dict.fromkeys([WRITER_LAG, PROJECTOR_LAG], steady(3)),
     **dict.fromkeys([HALTED, DISK_FAILING], steady(0)),
+    **dict.fromkeys([BACKLOG, LONGEST_WAIT, WORKERS, WEBHOOK_BACKLOG, WEBHOOK_DELAY], steady(2)),
     REJECTED: growing(5),
 }
 # These and the troubles are changes to BUSY. None takes a series away.
 HEALTHY = {
     "busy": {},
     "at rest": {series: steady(0) for series in BUSY if not series.endswith("_up")},
+    "a long queue that is being worked off": {BACKLOG: f"5000-100x{MINUTES}", LONGEST_WAIT: growing(60)},
+    "a notifier": {NOTIFIER: steady(1)},
     "a handover": {NO_WRITER: briefly(1), WRITER_LAG: briefly(900, otherwise=3)},
 }
 TROUBLES = {
@@ -70,6 +78,10 @@ TROUBLES = {
     "AttemptlogSlowDecisions": {QUICK: steady(0)},
     "AttemptlogMalformedCommands": {'attemptlog_decisions_total{outcome="invalid",reason="invalid"}': growing(1)},
     "AttemptlogTaskStuckRestarting": {"attemptlog_restarting_longest_seconds": growing(60)},
+    "AttemptlogBacklogGrowing": {BACKLOG: growing(10), LONGEST_WAIT: steady(600)},
+    "AttemptlogQueueWithoutWorker": {WORKERS: steady(0), LONGEST_WAIT: growing(60)},
+    "AttemptlogNotifierStopped": {NOTIFIER: briefly(1)},
+    "AttemptlogWebhookBehind": {WEBHOOK_DELAY: growing(60)},
 }
 
 

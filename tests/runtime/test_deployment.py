@@ -26,7 +26,7 @@ DEPLOY = ROOT / "deploy"
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 IMAGE_ENV = dict(re.findall(r"^ENV (ATTEMPTLOG_\w+)=(.*)$", DOCKERFILE, re.MULTILINE))
 ENTRYPOINT = json.loads(re.search(r"^ENTRYPOINT (.*)$", DOCKERFILE, re.MULTILINE)[1])
-ROLES = ("writer", "projector", "api", "scheduler")
+ROLES = ("writer", "projector", "api", "scheduler", "notifier")
 MAJOR_VERSIONS = {"docker-compose": "5", "kustomize": "5", "actionlint": "1", "prometheus": "2"}
 PLAIN_ENV = {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 # The keys that docs/deployment.md puts in each Secret.

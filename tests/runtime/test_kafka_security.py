@@ -4,7 +4,7 @@ import asyncio
 import json
 
 import pytest
-from aiokafka import AIOKafkaProducer
+from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
 from pydantic import SecretStr
 
 from attemptlog import Client
@@ -14,6 +14,8 @@ from attemptlog.log import open_log
 from attemptlog.log.interface import Message
 from attemptlog.runtime.services import running as running_services
 from attemptlog.testing import Stack
+from attemptlog.log.kafka.connection import connection_options
+from tests.notifier.support import Receiver, failing
 from tests.runtime.acls import grant
 from tests.runtime.support import eventually, fatal_error, log_lines, scrape, soon, total, wait_until_ready
 from tests.runtime.token_issuer import token_issuer
@@ -68,6 +70,21 @@ def test_every_service_works_with_its_documented_rights(secured, task):
     owners = stack.http.get("/v1/status").raise_for_status().json()["partitions"]
     assert all(partition["writer"] and partition["projector"] for partition in owners)
     assert total(scrape(secured.ports["projector"]), "attemptlog_log_up") == 1
+
+
+async def test_a_notifier_and_its_consumer_work_with_their_documented_rights(secured, task):
+    port, pager = free_port(), Receiver()
+    webhooks = json.dumps({"pager": pager.webhook(types=["failed"])})
+    with pager, secured.spawn("notifier", "serve", "notifier", f"--port={port}", ATTEMPTLOG_WEBHOOKS=webhooks) as child:
+        wait_until_ready(child, port)
+        secured.stack.send_all(failing(task))
+        child.wait_until(lambda: pager.events)
+    assert pager.secret not in child.log.read_text() and "hidden-path" not in child.log.read_text()
+    async with open_log(secured.settings("notifier")) as log:
+        await log.trim("notifier", 0, 1)
+    options = connection_options(secured.settings("consumer"))
+    async with AIOKafkaConsumer(secured.stack.events_topic, auto_offset_reset="earliest", **options) as consumer:
+        assert json.loads((await asyncio.wait_for(consumer.getone(), 90)).value)["specversion"] == "1.0"
 
 
 async def test_the_writer_may_forward_and_prune_snapshots(secured, task):

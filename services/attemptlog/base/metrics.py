@@ -12,6 +12,10 @@ PARTITION_HALTED = Gauge(
     ["service", "partition"],
 )
 
+# Anyone who registers a task can make up a queue, so only this many get series of their own.
+MOST_QUEUES = 50
+OTHER_QUEUES = "(other)"
+
 Source = Callable[[], Awaitable[list[Metric]]]
 # The registry takes only collectors that do not wait.
 _sources: list[Source] = []

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
+from prometheus_client import Gauge
+
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import MissingRecords, Unavailable
 from attemptlog.base.retry import retrying
@@ -16,6 +18,8 @@ from attemptlog.notifier.topic import EventsPartition
 from attemptlog.notifier.webhooks import Receiver
 from attemptlog_events.chain import ChainBroken
 from attemptlog_events.cloud_events import sequence_of
+
+READY = Gauge("attemptlog_notifier_ready", "1 while this process has the partition and reaches the log", ["partition"])
 
 
 class Lane:
@@ -38,11 +42,15 @@ class Lane:
 
     async def run(self, readers: asyncio.Semaphore) -> None:
         await retrying(self._load, on_outage=self._note)
-        async with task_group() as group:
-            group.create_task(self._keeper.run())
-            for receiver in self._receivers:
-                group.create_task(Delivery(receiver, self._events, self._keeper, readers).run())
-            await self.publisher.run()
+        READY.labels(self._partition).set_function(lambda: self.problem() is None)
+        try:
+            async with task_group() as group:
+                group.create_task(self._keeper.run())
+                for receiver in self._receivers:
+                    group.create_task(Delivery(receiver, self._events, self._keeper, readers).run())
+                await self.publisher.run()
+        finally:
+            READY.remove(self._partition)
 
     async def _load(self) -> None:
         await self._keeper.load()

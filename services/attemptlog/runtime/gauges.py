@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
 from datetime import UTC, datetime
 
 from prometheus_client import Metric
@@ -14,6 +15,7 @@ from attemptlog.base.aio import cancel
 from attemptlog.base.errors import AttemptlogError
 from attemptlog.log.gateway import Gateway
 from attemptlog.log.interface import Log
+from attemptlog.runtime.queue_gauges import queue_gauges
 from attemptlog.tables.database import reading
 from attemptlog.tables.status import StatusReader
 from attemptlog_projections.tables import TABLES
@@ -36,12 +38,14 @@ class Gauges:
     async def collect(self) -> list[Metric]:
         async with self._reading:
             if time.monotonic() - self._read_at >= _REUSE_SECONDS:
-                lag, restarting = await asyncio.gather(_if_answered(self._lag), _if_answered(self._restarting))
+                reads = self._lag, self._restarting, partial(queue_gauges, self._engine)
+                lag, restarting, queues = await asyncio.gather(*map(_if_answered, reads))
                 self._last = [
                     GaugeMetricFamily("attemptlog_log_up", "Whether the log answered", bool(lag)),
                     GaugeMetricFamily("attemptlog_database_up", "Whether the database answered", bool(restarting)),
                     *lag,
                     *restarting,
+                    *queues,
                 ]
                 self._read_at = time.monotonic()
         if self._gateway is None:

@@ -26,6 +26,7 @@ from attemptlog_events.records import (
     Repeated,
     encode_record,
 )
+from attemptlog_events.state import TaskState
 from attemptlog_events.store import Store
 from attemptlog_events.times import from_milliseconds
 
@@ -62,6 +63,8 @@ class Step(NamedTuple):
     record: ChainRecord
     value: bytes
     key: str | None
+    # The task as the command found it.
+    before: TaskState | None
 
 
 class Sequencer:
@@ -84,11 +87,11 @@ class Sequencer:
         head, rules = self.head, rules or self._rules
         value = source.value or b""
         link = Link(rules.format, rules.version, head.sequence + 1, source.offset, digest(value), head.hash)
-        record, key = self._answer(source, value, link, rules)
+        record, key, before = self._answer(source, value, link, rules)
         encoded = encode_record(record)
         self.head = Checkpoint(head.partition, link.sequence, digest(encoded), offset, source.offset)
         self._head_rules = link.rules
-        return Step(record, encoded, key)
+        return Step(record, encoded, key, before)
 
     def restore(self, record: ChainRecord, checkpoint: Checkpoint) -> None:
         """Applies an accepted record as it stands, without deciding again."""
@@ -101,15 +104,15 @@ class Sequencer:
             if record.forwarded and record.origin is not None:
                 self._watermarks[record.origin.partition] = record.origin.offset
 
-    def _answer(self, source: Record, value: bytes, link: Link, rules: Rules) -> tuple[ChainRecord, str | None]:
+    def _answer(self, source: Record, value: bytes, link: Link, rules: Rules) -> tuple[ChainRecord, str | None, TaskState | None]:
         here = self.head.partition
         if source.timestamp != self._log_time[0]:
             self._log_time = (source.timestamp, from_milliseconds(source.timestamp))
         log_time = self._log_time[1]
         origin = self._forwarded_from(source) if source.headers else None
         if origin is not None and origin.offset <= self._watermarks.get(origin.partition, -1):
-            return Repeated(origin, link), None
-        position = origin or Position(here, source.offset)
+            return Repeated(origin, link), None, None
+        position, before = origin or Position(here, source.offset), None
         try:
             command = rules.decode(value)
         except InvalidCommand as error:
@@ -117,12 +120,12 @@ class Sequencer:
         else:
             key = command.key_on_log
             # A task that is known here belongs here, and looking it up is cheaper than hashing its key.
-            if self._store.get(key) is None and (home := partition_of(key, self._partitions)) != here:
-                return Forwarded(home, link), key
+            if (before := self._store.get(key)) is None and (home := partition_of(key, self._partitions)) != here:
+                return Forwarded(home, link), key, None
             decision = rules.settle(self._store, command, log_time, position, link, origin is not None)
         if origin is not None:
             self._watermarks[origin.partition] = origin.offset
-        return decision, key
+        return decision, key, before
 
     def _forwarded_from(self, source: Record) -> Position | None:
         match = _ORIGIN_VALUE.fullmatch(header(source, ORIGIN) or b"")

@@ -15,6 +15,7 @@ from attemptlog.state.sequencer import CURRENT_RULES, Progress, Rules, Sequencer
 from attemptlog.state.store import DiskStore, LastCommand, Saved
 from attemptlog.writer import continuity
 from attemptlog.writer.restoring import Restoration
+from attemptlog.writer.work_metrics import count_work
 from attemptlog_events.chain import Chain, Checkpoint, digest
 from attemptlog_events.records import ChainRecord, Forwarded
 
@@ -175,9 +176,10 @@ class PartitionWriter:
         if forwards:
             await self._forward(forwards)
         sent = 0
-        for batch in in_batches([Message(value, None if key is None else key.encode()) for _, value, key in steps]):
+        for batch in in_batches([Message(value, None if key is None else key.encode()) for _, value, key, _ in steps]):
             sent += len(batch)
             await self._extend(list(batch), sources[sent - 1])
+            count_work(steps[sent - len(batch) : sent])
         last = sources[sent - 1]
         self._reached, self._last_command = self.head, LastCommand(digest(last.value or b""), last.timestamp)
         return steps
