@@ -12,9 +12,9 @@ from attemptlog.base.errors import BadInput, Misconfigured, NotAllowed, Unavaila
 from attemptlog.launcher import free_port
 from attemptlog.log import open_log
 from attemptlog.log.interface import Message
+from attemptlog.log.kafka.connection import connection_options
 from attemptlog.runtime.services import running as running_services
 from attemptlog.testing import Stack
-from attemptlog.log.kafka.connection import connection_options
 from tests.notifier.support import Receiver, failing
 from tests.runtime.acls import grant
 from tests.runtime.support import eventually, fatal_error, log_lines, scrape, soon, total, wait_until_ready

@@ -104,7 +104,9 @@ class Sequencer:
             if record.forwarded and record.origin is not None:
                 self._watermarks[record.origin.partition] = record.origin.offset
 
-    def _answer(self, source: Record, value: bytes, link: Link, rules: Rules) -> tuple[ChainRecord, str | None, TaskState | None]:
+    def _answer(
+        self, source: Record, value: bytes, link: Link, rules: Rules
+    ) -> tuple[ChainRecord, str | None, TaskState | None]:
         here = self.head.partition
         if source.timestamp != self._log_time[0]:
             self._log_time = (source.timestamp, from_milliseconds(source.timestamp))

@@ -47,7 +47,7 @@ async def _create_topics(admin: AIOKafkaAdminClient, settings: Settings, known_i
         replication = settings.replication or await _default_replication(admin)
         if replication < _REPLICATION and settings.replication is None:
             yield f"the topics have replication {replication}, because the cluster has no more brokers than that"
-        if refused := await _create(admin, absent, replication):
+        if refused := await create_durable(admin, absent, replication):
             yield f"the cluster does not let a topic set {_listed(refused)}, so its own values apply"
     for topic in (await topics.verify(admin, settings, layout.partitions)).values():
         if topic.replicas < (settings.replication or 1):
@@ -98,7 +98,7 @@ def _config(replication: int) -> dict[str, str]:
     return topics.REQUIRED | topics.KEEP_EVERYTHING | sizes
 
 
-async def _create(admin: AIOKafkaAdminClient, sizes: dict[str, int], replication: int) -> dict[str, str]:
+async def create_durable(admin: AIOKafkaAdminClient, sizes: dict[str, int], replication: int) -> dict[str, str]:
     """Leaves out the settings that the cluster refuses, and returns them. Whether its own will do is checked later."""
 
     async def refusal(config: dict[str, str], *, trial: bool) -> errors.KafkaError | None:

@@ -1,16 +1,17 @@
 """The topics that `init` leaves out, so that only a deployment that uses them needs them and their ACLs."""
 
+from typing import Any
+
 from aiokafka import errors
-from aiokafka.admin import AIOKafkaAdminClient, NewTopic
+from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from attemptlog.base.errors import Misconfigured, Unavailable
 from attemptlog.base.settings import Settings
 from attemptlog.log.interface import Stream
 from attemptlog.log.kafka.connection import admin_client, topic_name
-
-_INHERITED = ("min.insync.replicas", "max.message.bytes", "unclean.leader.election.enable", "cleanup.policy")
-_KEEP_EVERYTHING = {"retention.ms": "-1", "retention.bytes": "-1"}
+from attemptlog.log.kafka.creation import create_durable
+from attemptlog.log.kafka.topics import KEEP_EVERYTHING
 
 
 async def has_topic(settings: Settings, stream: Stream) -> bool:
@@ -25,30 +26,23 @@ async def add_topic(settings: Settings, stream: Stream, partitions: int) -> None
     async with admin_client(settings, f"the creation or check of {name}") as admin:
         config = await _config(admin, name)
         if config is None:
-            await _create_like(admin, name, topic_name(settings, "decisions"))
+            replicas = (await _partitions(admin, topic_name(settings, "decisions")))[0]["replicas"]
+            await create_durable(admin, {name: partitions}, len(replicas))
             return
-        found = len((await admin.describe_topics([name]))[0]["partitions"])
-    if not found:
-        raise Unavailable(f"Kafka does not know the partitions of {name} yet")
+        found = len(await _partitions(admin, name))
     if found != partitions:
         raise Misconfigured(f"topic {name} has {found} partitions and needs {partitions}; delete it, or add some")
     # Events may expire if their readers are quick enough. A position must outlast any pause.
-    for key, wanted in {"cleanup.policy": "delete", **({} if stream == "events" else _KEEP_EVERYTHING)}.items():
+    for key, wanted in {"cleanup.policy": "delete", **({} if stream == "events" else KEEP_EVERYTHING)}.items():
         if config.get(key, wanted) != wanted:
             raise Misconfigured(f"topic {name} has {key}={config[key]}, and needs {wanted}")
 
 
-async def _create_like(admin: AIOKafkaAdminClient, name: str, model: str) -> None:
-    partitions = (await admin.describe_topics([model]))[0]["partitions"]
-    config = await _config(admin, model)
-    if not partitions or config is None:
-        raise Unavailable(f"Kafka did not describe {model}")
-    inherited = {key: config[key] for key in _INHERITED if key in config}
-    topic = NewTopic(name, len(partitions), len(partitions[0]["replicas"]), topic_configs=inherited | _KEEP_EVERYTHING)
-    for _, code, *detail in (await admin.create_topics([topic])).topic_errors:
-        if code not in (0, errors.TopicAlreadyExistsError.errno):
-            problem = Unavailable if errors.for_code(code).retriable else Misconfigured
-            raise problem(f"Kafka did not create {name}: {errors.for_code(code).__name__} {detail}")
+async def _partitions(admin: AIOKafkaAdminClient, name: str) -> list[dict[str, Any]]:
+    partitions: list[dict[str, Any]] = (await admin.describe_topics([name]))[0]["partitions"]
+    if not partitions:
+        raise Unavailable(f"Kafka does not know the partitions of {name} yet")
+    return partitions
 
 
 async def _config(admin: AIOKafkaAdminClient, name: str) -> dict[str, str] | None:

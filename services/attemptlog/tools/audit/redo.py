@@ -76,7 +76,7 @@ class Redo:
         self._rules = rules
         kept = KEPT_RULES.get(rules)
         if kept is not None:
-            _, again, key = self._sequencer.decide(source, at.offset, kept)
+            _, again, key, _ = self._sequencer.decide(source, at.offset, kept)
             if again != value:
                 if difference := decision_difference(again, value):
                     problem = "the recorded decision is not the one that its command gives"
