@@ -15,15 +15,18 @@ from attemptlog.log.kafka.consumer import POLL_BYTES
 from attemptlog.log.kafka.notes import Note
 from attemptlog.runtime.gauges import Gauges
 from attemptlog.runtime.services import running
+from attemptlog.state.snapshots import oldest_usable_first
+from attemptlog.state.store import DiskStore
 from attemptlog.tables.database import open_database
 from attemptlog.tables.status import StatusReader
+from attemptlog.tools.audit.reading import earliest_start
 from tests.runtime.support import soon
 from tests.support.commands import command
 
 
 @pytest.fixture
 def stack(new_stack):
-    return new_stack(partitions=1)
+    return new_stack(partitions=1, allow_expiry=True, snapshot_every=1)
 
 
 @pytest.fixture
@@ -96,7 +99,11 @@ async def test_expired_markers_stop_no_writer_but_an_expired_command_does(stack,
         await publish(stack, register, "abort")
         await soon(lambda: log.past_markers("writer", 0, 1), lambda offset: offset == 4)
         await soon(partition, lambda it: it.decided == 1)
+        await soon(lambda: oldest_usable_first(log, 0, range(1)))
     await log.trim("commands", 0, 4)
+    store = DiskStore(stack.folder / "audit.db")
+    assert (await earliest_start(log, 0, range(1), range(4, 4), store)).head.sequence == 1
+    store.close()
 
     with_no_cache = stack.settings.model_copy(update={"data": stack.folder / "elsewhere"})
     async with running(with_no_cache, ["writer"], None):

@@ -1,12 +1,11 @@
 """Every alert fires on its trouble and none on a healthy stream, by Prometheus's own test tool."""
 
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 import yaml
-
-from attemptlog.launcher.conda import install_from_conda_forge
 
 ALERTS = Path(__file__).parents[2] / "deploy" / "prometheus" / "alerts.yml"
 MINUTES = 20
@@ -111,6 +110,7 @@ def test_each_trouble_fires_its_alert_alone_and_health_fires_none(tmp_path):
     cases += [case(alert, changes, [alert]) for alert, changes in TROUBLES.items()]
     suite = {"rule_files": [str(ALERTS)], "evaluation_interval": "1m", "tests": cases}
     (tmp_path / "cases.yml").write_text(yaml.safe_dump(suite))
-    promtool = install_from_conda_forge("prometheus", "prometheus", "2") / "promtool"
+    promtool = shutil.which("promtool")
+    assert promtool, "promtool is not installed; .ci/run shows how to get it"
     result = subprocess.run([promtool, "test", "rules", tmp_path / "cases.yml"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr

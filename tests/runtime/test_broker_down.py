@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+from contextlib import suppress
 
 import pytest
 
@@ -29,8 +30,10 @@ async def leaders(settings):
 
 
 async def broker_count(settings):
-    async with admin_client(settings, "a test") as admin:
-        return len((await admin.describe_cluster())["brokers"])
+    """None if the request went to the dead broker, which is listed for a few seconds more."""
+    with suppress(Unavailable):
+        async with admin_client(settings, "a test") as admin:
+            return len((await admin.describe_cluster())["brokers"])
 
 
 async def test_init_reduces_no_replication_and_the_other_partitions_go_on(tmp_path):

@@ -169,7 +169,7 @@ class _PartitionAudit:
                     uncommitted = 0
         head = chain.head
         self._report.skipped = decisions.stop - start.head.offset - 1 - (head.sequence - start.head.sequence)
-        waiting = range(head.command_offset + 1, commands.stop)
+        waiting = range(max(commands.start, head.command_offset + 1), commands.stop)
         async for sources in self._log.scan("commands", self._partition, waiting):
             self._report.undecided += len(sources)
             redo.hops.waiting(sources)

@@ -26,11 +26,16 @@ async def earliest_start(
     if decisions.start == commands.start == 0:
         return Progress.genesis(partition)
     for manifest in await snapshots.oldest_usable_first(log, partition, decisions):
-        if manifest.progress.head.command_offset + 1 >= commands.start:
+        if await _commands_continue(log, manifest.progress.head, commands):
             with suppress(snapshots.DamagedSnapshot, MissingRecords):
                 await snapshots.restore_snapshot(log, manifest, store)
                 return manifest.progress
     return None
+
+
+async def _commands_continue(log: Log, head: Checkpoint, commands: range) -> bool:
+    following = head.command_offset + 1
+    return following >= commands.start or await log.past_markers("writer", head.partition, following) >= commands.start
 
 
 async def oldest_link(log: Log, partition: int, decisions: range) -> Checkpoint | None:
@@ -54,7 +59,7 @@ async def oldest_link(log: Log, partition: int, decisions: range) -> Checkpoint 
 async def answered_commands(log: Log, chain: Chain, stop: int, commands: range) -> AsyncGenerator[list[Answered], None]:
     """Advances the chain to `stop`. At the first fault it yields what came before, and then raises Damage."""
     partition = chain.head.partition
-    unread = range(chain.head.command_offset + 1, commands.stop)
+    unread = range(max(commands.start, chain.head.command_offset + 1), commands.stop)
     sources: Iterator[Record] = iter(())
     batch: list[Answered] = []
     async with (
