@@ -63,6 +63,10 @@ class Faults:
         """A broker is slow to come back, so other faults go on meanwhile. Only the next broker's must wait."""
         if any(kind.startswith("broker") for kind in kinds):
             await self._cluster.brokers_in_sync()
+        # The last round may have stopped every job, and a worker without one has nothing to get wrong.
+        if any(kind.startswith("worker") for kind in kinds):
+            workers = self._cluster.of_role("worker")
+            await self._cluster.until("a job to run", _as_async(lambda: any(map(self._jobs.running_under, workers))))
 
     async def inject(self, kind):
         await asyncio.sleep(self._random.uniform(0, 1))

@@ -7,6 +7,7 @@ from attemptlog.base import halts
 from attemptlog.log import open_log
 from attemptlog.log.interface import Message
 from attemptlog.projector import service
+from attemptlog.tables.status import read_status_directly
 from attemptlog.tools.rebuild.run import rebuild
 from tests.projector.support import decided, is_in, projecting, until
 from tests.support.commands import command, running
@@ -32,6 +33,12 @@ async def only_the_first_halts(stream, projector, reason):
     await until(lambda: is_in(stream.stack, OTHER, "success"))
     await until(lambda: halted() == [True, False] and projector.problem() is None)
     assert any(line.startswith("projector: partition 0") and reason in line for line in halts.halted())
+
+    async def shown():
+        partitions = (await read_status_directly(stream.settings)).partitions
+        return [any(stall.cause == "projector_halted" for stall in it.stalls) for it in partitions] == [True, False]
+
+    await until(shown)
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from attemptlog.tables.identity import OtherStream, guard_stream
 from attemptlog.tables.status import read_status_directly
 from attemptlog.testing import Stack
 from attemptlog.tools.rebuild.run import rebuild
+from attemptlog_projections import migrate
 from tests.support import commands
 from tests.support.history import contents, execute
 from tests.tools.audit.streams import Stream, task_in
@@ -82,3 +83,20 @@ async def test_a_new_and_empty_log_adopts_no_used_tables(ours, tmp_path):
     await create_log(settings)
     with pytest.raises(OtherStream, match="records are missing"):
         await initialise(settings)
+
+
+@pytest.mark.parametrize("adapter", ["embedded"])
+async def test_older_tables_that_do_not_fit_are_not_upgraded_unless_a_rebuild_is_forced(theirs, tmp_path, monkeypatch):
+    url = f"sqlite:///{tmp_path}/released.db"
+    released = Stack(tmp_path / "released", None, url)
+    with monkeypatch.context() as patch:
+        patch.setattr(migrate, "REVISION", "0001")
+        async with open_database(released.settings) as engine:
+            await migrate.migrate(engine, "main")
+    await execute(released, "INSERT INTO projector_checkpoint VALUES (0, 1, 'of another stream', 0, 0)")
+    theirs.settings = theirs.settings.model_copy(update={"database_url": released.settings.database_url})
+    with pytest.raises(OtherStream, match="checkpoints do not fit"):
+        await initialise(theirs.settings)
+    assert await execute(released, "SELECT version_num FROM attemptlog_version") == [("0001",)]
+    await rebuild(theirs.settings, force=True)
+    assert (await theirs.audit()).findings == []

@@ -7,6 +7,7 @@ from sqlalchemy import make_url
 from structlog.testing import capture_logs
 
 from attemptlog import Settings
+from attemptlog.api.app import error_response
 from attemptlog.base.errors import BadInput, Misconfigured, NotAllowed, Unavailable
 from attemptlog.launcher import LocalPostgres, free_port
 from attemptlog.tables.database import create_tables, open_database, reading, verify_tables
@@ -98,8 +99,10 @@ async def test_a_server_that_is_down_is_an_outage():
     ],
 )
 async def test_a_mistake_that_only_the_server_sees_is_no_outage(attemptlog_postgres, change, kind, cause):
-    with pytest.raises(kind, match=cause):
+    with pytest.raises(kind, match=cause) as mistake:
         await ask(make_url(attemptlog_postgres).set(**change).render_as_string(False))
+    # A running API that meets it must not blame its caller.
+    assert (await error_response(None, mistake.value)).status_code == 503
 
 
 @pytest.mark.slow

@@ -36,6 +36,10 @@ class LockNotGiven(Unavailable):
     """A statement ran out of time or met a deadlock, but the connection is sound."""
 
 
+class BadDatabaseUrl(BadInput):
+    """A class of its own, so that the API does not blame its caller for it."""
+
+
 @contextmanager
 def database_errors() -> Iterator[None]:
     """Raises Unavailable for what may pass, and BadInput, Misconfigured or NotAllowed for what will not."""
@@ -56,7 +60,7 @@ def translate(error: Exception) -> AttemptlogError | None:
     if code := getattr(cause, "sqlstate", None):
         return _of_server(code, detail)
     if any(isinstance(it, asyncpg.ClientConfigurationError) for it in (cause, cause.__cause__)):
-        return BadInput(f"the database URL is wrong: {detail}")
+        return BadDatabaseUrl(f"the database URL is wrong: {detail}")
     if (isinstance(cause, ssl.SSLError) and not isinstance(cause, _TLS_CUT)) or "rejected SSL upgrade" in detail:
         return Misconfigured(f"no TLS connection to the database; check sslmode and sslrootcert in its URL: {detail}")
     return Unavailable(f"the database did not answer: {detail}")
@@ -70,7 +74,7 @@ def _of_server(code: str, detail: str) -> AttemptlogError | None:
     if code == _POOLER and _POOLER_SETTING.search(detail):
         return Misconfigured(f"the database's pooler refused us: {detail}")
     if code in ("42704", "22023", "55P02", "42601") and _BAD_PARAMETER.search(detail):
-        return BadInput(f"the database URL has an option that the server refuses: {detail}")
+        return BadDatabaseUrl(f"the database URL has an option that the server refuses: {detail}")
     if code in ("42P01", "42703"):
         return Misconfigured(f"{_MISSING}: {detail}")
     if code in ("XX001", "XX002"):

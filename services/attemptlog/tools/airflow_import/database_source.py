@@ -96,5 +96,5 @@ async def open_postgres(url: PostgresUrl) -> AsyncIterator[_Postgres]:
 
 def _explain(name: str, error: Exception) -> Exception:
     meaning = translate(error)
-    kind = Unavailable if isinstance(meaning, Unavailable) else NotAllowed if type(meaning) is NotAllowed else BadInput
+    kind = next((it for it in (Unavailable, NotAllowed) if isinstance(meaning, it)), BadInput)
     return kind(f"cannot read {name}: {str(error) or type(error).__name__}")

@@ -46,7 +46,8 @@ async def rebuild(
 ) -> Rebuilt:
     async with open_log(settings) as log, open_database(settings) as engine:
         with database_errors():
-            if await stored_revision(engine) is None:
+            # `init` does not upgrade tables that are not this stream's, so a forced rebuild must.
+            if force or await stored_revision(engine) is None:
                 await create_tables(engine, settings)
             if not force:
                 await verify_stream(engine, log)
