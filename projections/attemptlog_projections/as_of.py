@@ -4,20 +4,20 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from msgspec import structs
+from msgspec import json, structs
 from sqlalchemy import select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog_events import events as ev
 from attemptlog_events.evolve import evolve
 from attemptlog_events.records import Decision, LiveAttempt
-from attemptlog_events.state import ArchivedAttempt, TaskState
+from attemptlog_events.state import TaskState
 from attemptlog_events.task import Task
 from attemptlog_projections import queries
+from attemptlog_projections.bounded import PAGE_BYTES, each_row
 from attemptlog_projections.tables import TABLES
 
 _TASKS_AT_ONCE = 200
-_ROWS_AT_ONCE = 200
 # Bounds the time that a page takes when few tasks match.
 _EXAMINED_PER_PAGE = 2000
 _NEEDS_A_HOLD = (ev.HoldEnded, ev.RestartRequested, ev.HeartbeatReceived)
@@ -39,8 +39,9 @@ class PastPage:
 class _Past:
     """Folds one task's decisions up to a time. The next decision, or else the live row, shows if any were missing."""
 
-    def __init__(self, live: TaskState, time: datetime) -> None:
+    def __init__(self, live: TaskState, time: datetime, brief: bool) -> None:
         self.live = live
+        self._brief = brief
         self._time = time
         self._state: TaskState | None = None
         self._complete: bool | None = None
@@ -57,7 +58,7 @@ class _Past:
         if decision.at > self._time:
             self._complete = True
         else:
-            self._state = after
+            self._state = structs.replace(after, deferral=None, resume_event=None) if self._brief else after
 
     def result(self) -> TaskState | None:
         """None if decisions are missing."""
@@ -71,35 +72,34 @@ async def list_tasks(
 ) -> PastPage:
     """The filter's states are those that the tasks had then. The connection must not have been used yet."""
     await _read_one_moment(connection)
-    page = PastPage()
+    page, size = PastPage(), 0
     any_state = replace(wanted, states=())
     at_once = _TASKS_AT_ONCE if wanted.states else min(limit, _TASKS_AT_ONCE)
     for _ in range(_EXAMINED_PER_PAGE // _TASKS_AT_ONCE):
-        rows = await queries.list_tasks(connection, any_state, after, at_once)
-        for past in await _fold(connection, rows, time):
+        rows, more = await queries.list_tasks(connection, any_state, after, at_once)
+        for past in await _fold(connection, rows, time, brief=True):
             if (state := past.result()) is None:
                 page.without_history.append(past.live.task)
             elif not wanted.states or (state.state or "null") in wanted.states:
                 page.tasks.append(state)
-            if len(page.tasks) + len(page.without_history) == limit:
+                size += len(json.encode(state))
+            if len(page.tasks) + len(page.without_history) == limit or size >= PAGE_BYTES:
                 return replace(page, continue_after=past.live.task)
-        if len(rows) < at_once:
+        if not more:
             return page
         after = rows[-1].task
     return replace(page, continue_after=after)
 
 
-async def get_tries(
-    connection: AsyncConnection, task: Task, time: datetime
-) -> tuple[list[ArchivedAttempt], TaskState] | None:
+async def get_task(connection: AsyncConnection, task: Task, time: datetime) -> TaskState | None:
     """None if the task was not registered then. The connection must not have been used yet."""
     await _read_one_moment(connection)
-    found = await queries.get_tries(connection, task)
-    if found is None or not (pasts := await _fold(connection, [found[1]], time)):
+    live = await queries.get_task(connection, task)
+    if live is None or not (pasts := await _fold(connection, [live], time, brief=False)):
         return None
     if (state := pasts[0].result()) is None:
         raise HistoryMissing
-    return [attempt for attempt in found[0] if attempt.archived_at <= time], state
+    return state
 
 
 async def _read_one_moment(connection: AsyncConnection) -> None:
@@ -108,16 +108,14 @@ async def _read_one_moment(connection: AsyncConnection) -> None:
         await connection.execution_options(isolation_level="REPEATABLE READ")
 
 
-async def _fold(connection: AsyncConnection, rows: Sequence[TaskState], time: datetime) -> list[_Past]:
-    pasts = {live.task.key: _Past(live, time) for live in rows if live.registered_at <= time}
+async def _fold(connection: AsyncConnection, rows: Sequence[TaskState], time: datetime, *, brief: bool) -> list[_Past]:
+    pasts = {live.task.key: _Past(live, time, brief) for live in rows if live.registered_at <= time}
     if not pasts:
         return []
     table = TABLES.decisions
     query = select(table.c.task_key, table.c.decision).where(table.c.task_key.in_(pasts)).order_by(*table.primary_key)
-    async with connection.stream(query) as result:
-        async for some in result.partitions(_ROWS_AT_ONCE):
-            for key, stored in some:
-                pasts[key].add(stored)
+    async for row in each_row(connection, query):
+        pasts[row["task_key"]].add(row["decision"])
     return list(pasts.values())
 
 

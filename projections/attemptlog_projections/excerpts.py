@@ -8,6 +8,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from attemptlog_events.records import Decision
 from attemptlog_events.state import ArchivedAttempt
 from attemptlog_events.task import Task
+from attemptlog_projections.bounded import first_rows
 from attemptlog_projections.queries import is_task
 from attemptlog_projections.rows import archived_of
 from attemptlog_projections.tables import TABLES
@@ -34,8 +35,8 @@ async def latest_decisions(
     before: int | None = None,
     since: datetime | None = None,
     until: datetime | None = None,
-) -> list[tuple[int, Decision]]:
-    """With their numbers in the chain, newest first."""
+) -> tuple[list[tuple[int, Decision]], bool]:
+    """With their numbers in the chain, newest first, and whether there are earlier ones."""
     query = select(_DECISIONS.c.sequence, _DECISIONS.c.decision).where(_DECISIONS.c.task_key == task.key)
     if before is not None:
         query = query.where(_DECISIONS.c.sequence < before)
@@ -43,5 +44,5 @@ async def latest_decisions(
         query = query.where(_DECISIONS.c.at >= since)
     if until is not None:
         query = query.where(_DECISIONS.c.at <= until)
-    rows = await connection.execute(query.order_by(_DECISIONS.c.sequence.desc()).limit(limit))
-    return [(sequence, Decision.from_json(stored)) for sequence, stored in rows]
+    rows, more = await first_rows(connection, query.order_by(_DECISIONS.c.sequence.desc()).limit(limit + 1), limit)
+    return [(row["sequence"], Decision.from_json(row["decision"])) for row in rows], more

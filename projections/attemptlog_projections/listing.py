@@ -11,6 +11,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from attemptlog_events.state import TaskState
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import STATES
+from attemptlog_projections.bounded import BRIEF, first_rows
 from attemptlog_projections.queries import count_by_state
 from attemptlog_projections.rows import state_of, task_of
 from attemptlog_projections.search import Match, count_matches
@@ -59,9 +60,9 @@ async def _latest(
     connection: AsyncConnection, rows: FromClause, wanted: list[ColumnElement[bool]], after: Place | None, limit: int
 ) -> Listing:
     query = select(rows).where(*wanted, *_older(rows, after)).order_by(*_newest_first(rows)).limit(limit + 1)
-    tasks = [state_of(row) for row in (await connection.execute(query)).mappings()]
-    last = tasks[limit - 1] if len(tasks) > limit else None
-    return Listing(tasks[:limit], None if last is None else Place(last.task, last.state_since))
+    found, more = await first_rows(connection, query, limit)
+    tasks = [state_of(row) for row in found]
+    return Listing(tasks, Place(tasks[-1].task, tasks[-1].state_since) if more else None)
 
 
 async def _by_name(
@@ -69,9 +70,10 @@ async def _by_name(
 ) -> Listing:
     rows = _in_index_order(match, after).limit(ROWS_READ).subquery()
     query = select(rows).where(*_in_states(rows, states)).order_by(*rows.c[tuple(match.order)]).limit(limit + 1)
-    tasks = [state_of(row) for row in (await connection.execute(query)).mappings()]
-    if len(tasks) > limit:
-        return Listing(tasks[:limit], Place(tasks[limit - 1].task, None), by_name=True)
+    found, more = await first_rows(connection, query, limit)
+    tasks = [state_of(row) for row in found]
+    if more:
+        return Listing(tasks, Place(tasks[-1].task, None), by_name=True)
     last_read = _in_index_order(match, after).with_only_columns(*_LIVE.c[TASK_COLUMNS]).offset(ROWS_READ - 1).limit(1)
     last = (await connection.execute(last_read)).mappings().first()
     return Listing(tasks, None if last is None else Place(task_of(last), None), by_name=True)
@@ -79,13 +81,13 @@ async def _by_name(
 
 def _in_index_order(match: Match, after: Place | None) -> Select[Any]:
     order = _LIVE.c[tuple(match.order)]
-    query = select(_LIVE).where(*match.conditions()).order_by(*order)
+    query = select(*BRIEF).where(*match.conditions()).order_by(*order)
     return query if after is None else query.where(tuple_(*order) > _values(after.task, match.order))
 
 
 def _newest_in_states(states: Sequence[str], after: Place | None, each: int) -> FromClause:
     """The index is by state and then time, so each state is read on its own."""
-    newest = select(_LIVE).where(*_older(_LIVE, after)).limit(each)
+    newest = select(*BRIEF).where(*_older(_LIVE, after)).limit(each)
     # PostgreSQL sees the index's order under IS NULL only if the state is named in the ordering.
     newest = newest.order_by(_LIVE.c.state.desc(), *_newest_first(_LIVE))
     parts = (newest.where(*_in_states(_LIVE, [state])).subquery() for state in states or ("null", *STATES))

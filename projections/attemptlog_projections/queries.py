@@ -1,6 +1,7 @@
 """Reading tasks, tries and decisions from the tables."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
@@ -11,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from attemptlog_events.records import Decision
 from attemptlog_events.state import ArchivedAttempt, TaskState
 from attemptlog_events.task import Task
+from attemptlog_projections.bounded import BRIEF, each_row, first_rows
 from attemptlog_projections.rows import archived_of, state_of, task_columns, task_of
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
 
@@ -39,13 +41,14 @@ def is_task(table: Table, task: Task) -> list[ColumnElement[bool]]:
 
 async def list_tasks(
     connection: AsyncConnection, wanted: TaskFilter, after: Task | None, limit: int
-) -> list[TaskState]:
-    """In the order of their keys, which no decision changes, so paging neither repeats nor misses a task."""
+) -> tuple[list[TaskState], bool]:
+    """Brief states, and whether more follow. No decision changes the keys' order, so paging repeats and misses none."""
     key = list(_LIVE.primary_key)
-    query = select(_LIVE).where(*wanted.conditions()).order_by(*key).limit(limit)
+    query = select(*BRIEF).where(*wanted.conditions()).order_by(*key).limit(limit + 1)
     if after is not None:
         query = query.where(tuple_(*key) > tuple_(*map(literal, task_columns(after))))
-    return [state_of(row) for row in (await connection.execute(query)).mappings()]
+    rows, more = await first_rows(connection, query, limit)
+    return [state_of(row) for row in rows], more
 
 
 async def get_task(connection: AsyncConnection, task: Task) -> TaskState | None:
@@ -53,15 +56,20 @@ async def get_task(connection: AsyncConnection, task: Task) -> TaskState | None:
     return None if row is None else state_of(row)
 
 
-async def get_tries(connection: AsyncConnection, task: Task) -> tuple[list[ArchivedAttempt], TaskState] | None:
-    """The archive and the live attempt, as they were at one moment."""
-    live = await get_task(connection, task)
-    if live is None:
-        return None
-    # Archived rows never change, so those below the live try are the archive as it was when that row was read.
+async def archive_of(connection: AsyncConnection, live: TaskState) -> AsyncGenerator[ArchivedAttempt, None]:
+    """Archived rows never change, so those below the live try are the archive as it was when that row was read."""
     earlier = _HISTORY.c.try_number < live.try_number
-    query = select(_HISTORY).where(*is_task(_HISTORY, task), earlier).order_by(_HISTORY.c.try_number)
-    return [archived_of(row) for row in (await connection.execute(query)).mappings()], live
+    query = select(_HISTORY).where(*is_task(_HISTORY, live.task), earlier).order_by(_HISTORY.c.try_number)
+    async with aclosing(each_row(connection, query)) as rows:
+        async for row in rows:
+            yield archived_of(row)
+
+
+async def get_tries(connection: AsyncConnection, task: Task) -> tuple[list[ArchivedAttempt], TaskState] | None:
+    """The whole archive and the live attempt, as they were at one moment."""
+    if (live := await get_task(connection, task)) is None:
+        return None
+    return [it async for it in archive_of(connection, live)], live
 
 
 async def find_attempt(connection: AsyncConnection, attempt_id: UUID) -> tuple[Task, int] | None:
@@ -75,13 +83,13 @@ async def find_attempt(connection: AsyncConnection, attempt_id: UUID) -> tuple[T
 
 
 async def task_decisions(
-    connection: AsyncConnection, task: Task, after: int = 0, limit: int | None = None
-) -> list[tuple[int, Decision]]:
-    """With their numbers in the chain, oldest first."""
+    connection: AsyncConnection, task: Task, after: int, limit: int
+) -> tuple[list[tuple[int, Decision]], bool]:
+    """With their numbers in the chain, oldest first, and whether more follow."""
     table = TABLES.decisions
     query = select(table.c.sequence, table.c.decision).where(table.c.task_key == task.key, table.c.sequence > after)
-    rows = await connection.execute(query.order_by(table.c.sequence).limit(limit))
-    return [(sequence, Decision.from_json(stored)) for sequence, stored in rows]
+    rows, more = await first_rows(connection, query.order_by(table.c.sequence).limit(limit + 1), limit)
+    return [(row["sequence"], Decision.from_json(row["decision"])) for row in rows], more
 
 
 async def count_by_state(connection: AsyncConnection) -> dict[str, int]:

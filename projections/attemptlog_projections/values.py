@@ -1,12 +1,14 @@
 """Reading XComs and results. Of XComs only the live attempt's count; an archived attempt's stay as history."""
 
-from collections.abc import Sequence
+from collections.abc import AsyncGenerator, Collection
+from contextlib import aclosing
 from typing import Any
 
 from sqlalchemy import Select, and_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog_events.task import Task
+from attemptlog_projections.bounded import each_row
 from attemptlog_projections.rows import key_hash, task_columns
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
 
@@ -21,15 +23,20 @@ async def xcom_indexes(connection: AsyncConnection, task: Task, key: str) -> lis
     return list(await connection.scalars(_with_key(task, key).order_by(_VALUES.c.map_index)))
 
 
-async def xcoms(connection: AsyncConnection, task: Task, key: str, indexes: Sequence[int]) -> list[str]:
-    """The XCom's JSON at each of these map indexes that has one, in their order."""
-    if not indexes:
-        return []
-    query = _with_key(task, key).add_columns(_VALUES.c.value)
+async def xcoms(
+    connection: AsyncConnection, task: Task, key: str, indexes: Collection[int]
+) -> AsyncGenerator[tuple[int, str], None]:
+    """Each of these map indexes that has the XCom, with its JSON, in no order."""
+    if not (wanted := set(indexes)):
+        return
     # A range, because a list of indexes can be longer than a database takes parameters.
-    rows: Any = await connection.execute(query.where(_VALUES.c.map_index.between(min(indexes), max(indexes))))
-    found: dict[int, str] = dict(rows.all())
-    return [found[index] for index in indexes if index in found]
+    query = (
+        _with_key(task, key).add_columns(_VALUES.c.value).where(_VALUES.c.map_index.between(min(wanted), max(wanted)))
+    )
+    async with aclosing(each_row(connection, query)) as rows:
+        async for row in rows:
+            if row["map_index"] in wanted:
+                yield row["map_index"], row["value"]
 
 
 async def result_of(connection: AsyncConnection, task: Task, try_number: int) -> str | None:

@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import TypeVar
 
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import Unavailable
@@ -17,6 +18,8 @@ from attemptlog_events.chain import Checkpoint
 from attemptlog_events.commands import Command
 from attemptlog_events.decoding import encode_command
 from attemptlog_events.records import Decision
+
+T = TypeVar("T")
 
 _MAX_PENDING_BYTES = 64 * 1024 * 1024
 _CATCH_UP_SECONDS = 2
@@ -85,9 +88,13 @@ class Gateway:
 
     async def decide_all(self, messages: Sequence[Message]) -> list[Decision]:
         """The decisions in the messages' order. After Unavailable, any of them may have been decided."""
+        return await self.decide_keeping(messages, lambda decision: decision)
+
+    async def decide_keeping(self, messages: Sequence[Message], keep: Callable[[Decision], T]) -> list[T]:
+        """As `decide_all`, but holds only what `keep` makes of each decision as it arrives. `keep` must not raise."""
         outboxes = [self._outboxes[home_of(message, len(self._outboxes))] for message in messages]
         self._admit(Counter(outboxes))
-        replies = [outbox.put(message) for outbox, message in zip(outboxes, messages, strict=True)]
+        replies = [outbox.put(message, keep) for outbox, message in zip(outboxes, messages, strict=True)]
         size = sum(len(message.value) for message in messages)
         self.pending += len(replies)
         self._pending_bytes += size

@@ -3,15 +3,27 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Callable
 from itertools import islice
+from typing import Any
 
 from attemptlog.base.errors import AttemptlogError
 from attemptlog.log.interface import Log, Message, in_batches
 from attemptlog_events import limits
 from attemptlog_events.records import Decision
 
-Reply = asyncio.Future[Decision]
 _EARLY_BYTES = 8 * 1024 * 1024
+
+
+class Reply(asyncio.Future[Any]):
+    """Holds only what its sender keeps of the decision, which may be large."""
+
+    def __init__(self, keep: Callable[[Decision], Any]) -> None:
+        super().__init__()
+        self._keep = keep
+
+    def give(self, decision: Decision) -> None:
+        self.set_result(self._keep(decision))
 
 
 class Outbox:
@@ -31,9 +43,9 @@ class Outbox:
         self._early: deque[tuple[int, Decision, int]] = deque()
         self._early_bytes = 0
 
-    def put(self, message: Message) -> Reply:
+    def put(self, message: Message, keep: Callable[[Decision], Any]) -> Reply:
         """The caller must `release` it, answered or not."""
-        reply: Reply = asyncio.get_running_loop().create_future()
+        reply = Reply(keep)
         self._unsent[reply] = message
         self.pending += 1
         self.pending_bytes += len(message.value)
@@ -54,7 +66,7 @@ class Outbox:
     def answer(self, offset: int, decision: Decision, size: int) -> None:
         if (reply := self._by_offset.pop(offset, None)) is not None:
             if not reply.done():
-                reply.set_result(decision)
+                reply.give(decision)
         elif self._in_flight:
             self._early.append((offset, decision, size))
             self._early_bytes += size
@@ -97,7 +109,7 @@ class Outbox:
             if reply.done():
                 continue
             if offset in early:
-                reply.set_result(early[offset])
+                reply.give(early[offset])
             else:
                 self._by_offset[offset] = reply
 

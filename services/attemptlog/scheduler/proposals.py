@@ -44,11 +44,11 @@ def time_out(overdue: Overdue, answering_for: float, now: datetime) -> Command |
 
 def _abandoned(overdue: Overdue) -> Command:
     """The attempt may have started since the row was written, and then only its heartbeats count."""
-    guards, gone = _guards(overdue.row) | {"if_state": "queued"}, f"executor {overdue.row.executor} is gone"
+    guards, gone = _guards(overdue.row), f"executor {overdue.row.executor} is gone"
     if overdue.orphans_before < ORPHANS_IN_A_ROW:
-        return commands.Orphan(**guards, note=gone)
+        return commands.Orphan(**guards, if_state="queued", note=gone)
     error = f"{gone} without starting it, as were those of the {ORPHANS_IN_A_ROW} tries before; it may be killing them"
-    return commands.ExecutorEvent(**guards, state="failed", started=False, error=error)
+    return commands.ExecutorEvent(**guards, if_state="queued", state="failed", started=False, error=error)
 
 
 def _guards(row: TaskState) -> dict[str, Any]:

@@ -4,6 +4,7 @@ import asyncio
 from functools import cached_property
 from typing import Final
 
+from starlette.exceptions import HTTPException
 from starlette.responses import RedirectResponse
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -12,7 +13,7 @@ from attemptlog.api.execution.caller import Caller
 from attemptlog.api.execution.refusal import XCOM_REMEDY, Refusal, as_refusal, refusal
 from attemptlog.api.execution.routes import CALLER
 from attemptlog.api.execution.versions import NEWEST, VERSION_HEADER, choose_version
-from attemptlog.api.shared.bodies import MAX_BODY_BYTES
+from attemptlog.api.shared.bodies import MAX_BODY_BYTES, receive_body
 from attemptlog.api.shared.context import ApiContext
 from attemptlog.base.errors import AttemptlogError
 
@@ -114,17 +115,13 @@ class _Exchange:
         self._send = send
 
     async def read_body(self) -> bytes:
-        body = bytearray()
-        while True:
-            message = await self._receive()
-            if message["type"] != "http.request":
-                raise Refusal(400, "the connection closed before the body ended")
-            body += message.get("body", b"")
-            if len(body) > MAX_BODY_BYTES:
-                remedy = XCOM_REMEDY if self.scope["path"].startswith(f"{ROOT}/xcoms/") else ""
-                raise refusal(413, "too_large", f"the body is over the limit of {MAX_BODY_BYTES} bytes{remedy}")
-            if not message.get("more_body"):
-                return bytes(body)
+        try:
+            return await receive_body(self._receive, self.headers[b"authorization"], MAX_BODY_BYTES)
+        except HTTPException as error:
+            if error.status_code != 413:
+                raise Refusal(error.status_code, error.detail) from None
+            remedy = XCOM_REMEDY if self.scope["path"].startswith(f"{ROOT}/xcoms/") else ""
+            raise refusal(413, "too_large", error.detail + remedy) from None
 
     async def respond(self, status: int, body: bytes) -> None:
         headers = self._common_headers()

@@ -1,7 +1,8 @@
 """XComs and rendered fields. Writes are commands; reads wait for the tables to show every decision so far."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, Final
+from typing import Annotated, Any, Final, TypeVar
 
 import msgspec
 from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
@@ -11,12 +12,15 @@ from pydantic_core import from_json
 from attemptlog.api.execution.caller import Caller
 from attemptlog.api.execution.refusal import XCOM_REMEDY, Refusal, not_supported, refusal
 from attemptlog.api.execution.routes import AnyAttempt, EncodedJson, ThisAttempt, answer_errors
+from attemptlog.api.shared.spool import Spool
 from attemptlog.tables.database import reading
 from attemptlog_events import limits
 from attemptlog_events.fields import MapIndex, Name, Payload
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import ValueKind
 from attemptlog_projections import values
+
+T = TypeVar("T")
 
 _XCOM: Final = "/xcoms/{dag_id}/{run_id}/{task_id}/{key:path}"
 ANY_JSON: Final[dict[str, Any]] = {"requestBody": {"content": {"application/json": {"schema": {}}}}}
@@ -104,13 +108,14 @@ async def get_xcom_slice(
     """A Python slice of the values, in the order of their map indexes."""
     if step == 0:
         raise refusal(422, "invalid", "step: must not be 0")
-    return EncodedJson(f"[{','.join(await _sequence(caller, place, slice(start, stop, step)))}]")
+    spool = Spool()
+    return spool.response(await _sequence(caller, place, slice(start, stop, step), lambda it: spool.add(it.encode())))
 
 
 @router.get(_XCOM + "/item/{offset}")
 async def get_xcom_item(caller: AnyAttempt, place: Readable, offset: int) -> Response:
     """One of the values, in the order of their map indexes. A negative offset counts from the end."""
-    if not (found := await _sequence(caller, place, slice(offset, offset + 1 or None))):
+    if not (found := await _sequence(caller, place, slice(offset, offset + 1 or None), str)):
         raise refusal(404, "not_found", f"{place.task} has no XCom {place.key!r} at offset {offset}")
     return EncodedJson(found[0])
 
@@ -130,7 +135,7 @@ async def get_xcom(caller: AnyAttempt, place: Readable) -> Response:
     task = place.task
     await caller.context.catch_up(task)
     async with reading(caller.context.engine) as connection:
-        found = await values.xcoms(connection, task, place.key, [task.map_index])
+        found = [value async for _, value in values.xcoms(connection, task, place.key, [task.map_index])]
     if not found:
         raise refusal(404, "not_found", f"{task} has no XCom {place.key!r}")
     return EncodedJson(msgspec.json.encode({"key": place.key, "value": msgspec.Raw(found[0])}))
@@ -148,12 +153,13 @@ async def store(caller: Caller, kind: ValueKind, key: str, body: bytes) -> Respo
     return EncodedJson('{"message":"stored"}', 201)
 
 
-async def _sequence(caller: Caller, place: _Place, wanted: slice) -> list[str]:
+async def _sequence(caller: Caller, place: _Place, wanted: slice, keep: Callable[[str], T]) -> list[T]:
     # A mapped task's instances lie in every partition.
     await caller.context.catch_up()
     async with reading(caller.context.engine) as connection:
-        indexes = await values.xcom_indexes(connection, place.task, place.key)
-        return await values.xcoms(connection, place.task, place.key, indexes[wanted])
+        indexes = (await values.xcom_indexes(connection, place.task, place.key))[wanted]
+        kept = {index: keep(value) async for index, value in values.xcoms(connection, place.task, place.key, indexes)}
+    return [kept[index] for index in indexes if index in kept]
 
 
 def _checked(adapter: TypeAdapter[Any], value: object, remedy: str = "") -> None:

@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated
 from uuid import UUID
 
+import structlog
 from fastapi import Depends, Request
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from attemptlog.base.errors import AttemptlogError
 from attemptlog.base.settings import Settings
 from attemptlog.base.tokens import Tokens
 from attemptlog.log.gateway import Gateway
@@ -20,6 +22,8 @@ from attemptlog_projections.queries import find_attempt
 
 _PATIENCE_SECONDS = 1
 
+logger = structlog.get_logger()
+
 
 @dataclass(frozen=True)
 class ApiContext:
@@ -30,6 +34,7 @@ class ApiContext:
     tokens: Tokens
     # Why this process is not ready: one line for each service in it that is not.
     problems: Callable[[], Awaitable[list[str]]]
+    _catching_up: set[asyncio.Task[None]] = field(default_factory=set)
 
     async def catch_up(self, task: Task | None = None) -> None:
         """Waits until the tables show every decision made so far, on one task or on all."""
@@ -43,9 +48,24 @@ class ApiContext:
             await self.catch_up(task)
         elif fresh is None:
             # Left to finish, because a request cancelled halfway costs its Kafka or database connection.
-            waiting = asyncio.create_task(self.catch_up(task))
-            waiting.add_done_callback(lambda done: done.cancelled() or done.exception())
+            waiting = asyncio.create_task(self._catch_up_if_possible(task))
+            self._catching_up.add(waiting)
+            waiting.add_done_callback(self._catching_up.discard)
             await asyncio.wait([waiting], timeout=_PATIENCE_SECONDS)
+
+    async def _catch_up_if_possible(self, task: Task | None) -> None:
+        try:
+            if task is None:
+                # A partition that cannot be reached is no reason not to wait for the others.
+                heads = {partition: it for partition, it in (await self.gateway.reachable_heads()).items() if it}
+            else:
+                heads = await self.gateway.heads([partition_of(task.key, self.log.partitions)])
+            await wait_for_tables(self.engine, heads, _PATIENCE_SECONDS)
+        except AttemptlogError:
+            pass
+        except Exception:
+            # The request may have been answered long ago, so nobody else would hear of it.
+            logger.exception("waiting for the tables failed")
 
     async def find_attempt(self, attempt_id: UUID) -> tuple[Task, int] | None:
         """An attempt's task and try. "Unknown" is never said from tables that lag."""

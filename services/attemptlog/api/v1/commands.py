@@ -10,6 +10,7 @@ from pydantic_core import from_json, to_json
 from attemptlog.api.shared.auth import Worker
 from attemptlog.api.shared.bodies import read_body
 from attemptlog.api.shared.context import ApiContext, Context
+from attemptlog.api.shared.spool import Spool
 from attemptlog.base.tokens import Principal
 from attemptlog.log.interface import Message
 from attemptlog_events import limits
@@ -40,16 +41,21 @@ router = APIRouter()
 )
 async def send_commands(request: Request, context: Context, caller: Worker) -> Response:
     """Decides one command or a list. `actor` becomes the token's subject. With `attempt_id`, `task` may be left out."""
+    messages, is_list = await _read_commands(request, context, caller)
+    # The answer to a `start` holds its deferral, so a short list can have a very long answer.
+    spool = Spool()
+    places = await context.gateway.decide_keeping(messages, lambda decision: spool.add(decision.to_json()))
+    return spool.response(places) if is_list else spool.response(places, b"", b"")
+
+
+async def _read_commands(request: Request, context: ApiContext, caller: Principal) -> tuple[list[Message], bool]:
     document = _parse(await read_body(request))
     documents = document if isinstance(document, list) else [document]
     if len(documents) > limits.BATCH_RECORDS:
         raise HTTPException(413, f"a list holds at most {limits.BATCH_RECORDS} commands")
     if not all(isinstance(item, dict) for item in documents):
         raise HTTPException(400, "the body must be a JSON object or a list of them")
-    messages = [_message(await _with_task(context, item), caller) for item in documents]
-    answers = [decision.to_json() for decision in await context.gateway.decide_all(messages)]
-    body = b"[%b]" % b",".join(answers) if isinstance(document, list) else answers[0]
-    return Response(body, media_type="application/json")
+    return [_message(await _with_task(context, item), caller) for item in documents], isinstance(document, list)
 
 
 def _parse(body: bytes) -> Any:

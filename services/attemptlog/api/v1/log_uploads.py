@@ -10,7 +10,7 @@ from fastapi import APIRouter, HTTPException, Path, Request, Response
 from attemptlog.api.shared.auth import Holder
 from attemptlog.api.shared.bodies import read_body
 from attemptlog.api.shared.context import ApiContext, Context
-from attemptlog.api.shared.log_store import UPLOADS, in_thread
+from attemptlog.api.shared.log_store import UPLOADS, in_thread, waiting_to_be_stored
 from attemptlog.base import clock
 from attemptlog.base.errors import NotFound
 from attemptlog.base.tokens import AttemptGrant, Principal
@@ -53,9 +53,21 @@ async def write_logs(
     """
     _require_scope(holder, attempt_id, dispatch)
     chunk = (attempt_id, dispatch, offset, await read_body(request, CHUNK_BYTES))
+    with waiting_to_be_stored(len(chunk[-1])):
+        progress = await _store(context, holder, chunk, last)
+    if isinstance(holder, AttemptGrant) and progress is not None and progress.is_running(dispatch):
+        lifetime = holder.expires - holder.issued
+        if time.time() - holder.issued > lifetime * _RENEWED_AFTER_SHARE:
+            renewed = context.tokens.mint_for_attempt(attempt_id, holder.task, dispatch, lifetime, actor=holder.actor)
+            response.headers["Refreshed-API-Token"] = renewed
+
+
+async def _store(
+    context: ApiContext, holder: Principal | AttemptGrant, chunk: tuple[UUID, int, int, bytes], last: bool
+) -> Progress | None:
     # An operator may also bring the logs of attempts that ran elsewhere.
     is_operator = isinstance(holder, Principal) and holder.scope == "operator"
-    progress = None if is_operator else await _progress(context, holder, attempt_id, dispatch)
+    progress = None if is_operator else await _progress(context, holder, *chunk[:2])
     try:
         if progress is None or _is_in_time(holder, progress):
             await in_thread(UPLOADS, lambda: open_store(context.settings).write(*chunk, last=last))
@@ -63,11 +75,7 @@ async def write_logs(
             raise ChunkRefused("the try ended over ten minutes ago, so its log is complete")
     except ChunkRefused as refusal:
         raise HTTPException(409, str(refusal)) from None
-    if isinstance(holder, AttemptGrant) and progress is not None and progress.is_running(dispatch):
-        lifetime = holder.expires - holder.issued
-        if time.time() - holder.issued > lifetime * _RENEWED_AFTER_SHARE:
-            renewed = context.tokens.mint_for_attempt(attempt_id, holder.task, dispatch, lifetime, actor=holder.actor)
-            response.headers["Refreshed-API-Token"] = renewed
+    return progress
 
 
 def _require_scope(holder: Principal | AttemptGrant, attempt_id: UUID, dispatch: int) -> None:

@@ -5,8 +5,9 @@ from typing import Annotated, Any, Literal
 from uuid import UUID
 
 import msgspec
-from fastapi import APIRouter, Depends, HTTPException, Query
+from fastapi import APIRouter, Depends, HTTPException, Query, Response
 from pydantic import BaseModel
+from pydantic_core import to_json
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog.api.shared.auth import Reader
@@ -22,6 +23,7 @@ from attemptlog.api.shared.parameters import (
     task_in_cursor,
     unknown,
 )
+from attemptlog.api.shared.spool import Spool
 from attemptlog.api.shared.takers import lack_of_takers
 from attemptlog.base.errors import NotFound
 from attemptlog.client.pages import AttemptPlace, TaskPage, Tries
@@ -30,7 +32,7 @@ from attemptlog.explain import explain, waiting_for
 from attemptlog.tables.database import reading
 from attemptlog.tables.status import Status, StatusReader
 from attemptlog_events.fields import MapIndex, Name, TryNumber
-from attemptlog_events.state import ArchivedAttempt, TaskState
+from attemptlog_events.state import TaskState
 from attemptlog_events.task import Task
 from attemptlog_events.times import format_time
 from attemptlog_events.vocabulary import State
@@ -61,16 +63,16 @@ async def list_tasks(
     fresh: Fresh = None,
     as_of: AsOf = None,
 ) -> TaskPage:
-    """Live rows, in the order of their keys. With `as_of` a page may be short or empty, and still not be the last."""
+    """Live rows, in the order of their keys. A page may be short, or with `as_of` empty, and still not be the last."""
     wanted = queries.TaskFilter(dag_id, run_id, task_id, map_index, state or ())
     after = task_in_cursor(cursor) if cursor else None
     await context.freshen(fresh)
     async with reading(context.engine) as connection:
         if as_of is not None:
             return _past_page(await past.list_tasks(connection, wanted, as_of, after, limit))
-        found = await queries.list_tasks(connection, wanted, after, limit + 1)
-    next_cursor = cursor_after(found[limit - 1].task) if len(found) > limit else None
-    return TaskPage(tasks=[TaskView.of(row) for row in found[:limit]], next_cursor=next_cursor)
+        found, more = await queries.list_tasks(connection, wanted, after, limit)
+    next_cursor = cursor_after(found[-1].task) if more else None
+    return TaskPage(tasks=[TaskView.of(row) for row in found], next_cursor=next_cursor)
 
 
 def _past_page(page: past.PastPage) -> TaskPage:
@@ -81,31 +83,37 @@ def _past_page(page: past.PastPage) -> TaskPage:
     )
 
 
-@router.get("/tries", responses={410: {"description": "The decisions that `as_of` needs are no longer kept"}})
-async def list_tries(context: Context, _: Reader, task: NamedTask, fresh: Fresh = None, as_of: AsOf = None) -> Tries:
+@router.get(
+    "/tries",
+    response_model=Tries,
+    responses={410: {"description": "The decisions that `as_of` needs are no longer kept"}},
+)
+async def list_tries(context: Context, _: Reader, task: NamedTask, fresh: Fresh = None, as_of: AsOf = None) -> Response:
     """The archive, then the live attempt, each try once. Try 0 is no attempt, so it is not listed."""
     await context.freshen(fresh, task)
+    # A task may have had any number of tries.
+    spool, why = Spool(), None
     async with reading(context.engine) as connection:
-        found = await (queries.get_tries(connection, task) if as_of is None else _past_tries(connection, task, as_of))
-        if found is None:
+        live = await (queries.get_task(connection, task) if as_of is None else _past_task(connection, task, as_of))
+        if live is None:
             raise unknown(task)
-        archive, live = found
-        unserved = (
-            await lock_blockers(connection, live) + await lack_of_takers(connection, live) if as_of is None else ""
-        )
-    tries = [TryView.of_archived(task, attempt) for attempt in archive]
+        if as_of is None:
+            why = waiting_for(live) + await lock_blockers(connection, live) + await lack_of_takers(connection, live)
+        places = [
+            spool.add(to_json(TryView.of_archived(task, attempt)))
+            async for attempt in queries.archive_of(connection, live)
+            if as_of is None or attempt.archived_at <= as_of
+        ]
     if live.try_number > 0:
-        tries.append(TryView.of_live(live))
-    if as_of is not None:
-        return Tries(tries=tries, task=TaskView.of_past(live), deferral=live.deferral, waiting_for=None)
-    return Tries(tries=tries, task=TaskView.of(live), deferral=live.deferral, waiting_for=waiting_for(live) + unserved)
+        places.append(spool.add(to_json(TryView.of_live(live))))
+    view = TaskView.of(live) if as_of is None else TaskView.of_past(live)
+    rest = Tries(tries=[], task=view, deferral=live.deferral, waiting_for=why).model_dump_json(exclude={"tries"})
+    return spool.response(places, b'{"tries":[', b"]," + rest.removeprefix("{").encode())
 
 
-async def _past_tries(
-    connection: AsyncConnection, task: Task, time: datetime
-) -> tuple[list[ArchivedAttempt], TaskState]:
+async def _past_task(connection: AsyncConnection, task: Task, time: datetime) -> TaskState:
     try:
-        found = await past.get_tries(connection, task, time)
+        found = await past.get_task(connection, task, time)
     except past.HistoryMissing:
         problem = f"the state of {task} at {format_time(time)} is unknown: the tables lack some of its decisions"
         raise HTTPException(410, problem) from None
@@ -129,11 +137,11 @@ async def list_decisions(
     """
     await context.freshen(fresh, task)
     async with reading(context.engine) as connection:
-        found = await queries.task_decisions(connection, task, cursor, limit + 1)
+        found, more = await queries.task_decisions(connection, task, cursor, limit)
         if not found and await queries.get_task(connection, task) is None:
             raise unknown(task)
-    decisions = [msgspec.json.decode(it.to_json()) | {"explanation": explain(it)} for _, it in found[:limit]]
-    return DecisionPage(decisions=decisions, next_cursor=found[limit - 1][0] if len(found) > limit else None)
+    decisions = [msgspec.json.decode(it.to_json()) | {"explanation": explain(it)} for _, it in found]
+    return DecisionPage(decisions=decisions, next_cursor=found[-1][0] if more else None)
 
 
 @router.get("/attempts/{attempt_id}")
@@ -151,10 +159,13 @@ async def find_attempt(
         return AttemptPlace(task=found[0], try_number=found[1])
     await context.freshen(None, found[0])
     async with reading(context.engine) as connection:
-        tries = await queries.get_tries(connection, found[0])
-    for attempt in () if tries is None else (tries[1], *reversed(tries[0])):
-        if attempt.external and (attempt.external.id, attempt.external.try_number) == (attempt_id, external_try):
-            return AttemptPlace(task=found[0], try_number=attempt.try_number)
+        live = await queries.get_task(connection, found[0])
+        named = (
+            [] if live is None else [(it.try_number, it.external) async for it in queries.archive_of(connection, live)]
+        )
+    for number, theirs in () if live is None else [(live.try_number, live.external), *reversed(named)]:
+        if theirs and (theirs.id, theirs.try_number) == (attempt_id, external_try):
+            return AttemptPlace(task=found[0], try_number=number)
     raise NotFound(f"Airflow has not dispatched {attempt_id} as try {external_try}")
 
 

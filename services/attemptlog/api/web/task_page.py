@@ -71,8 +71,8 @@ async def list_decisions(
 ) -> History:
     """Newest first."""
     async with reading(context.engine) as connection:
-        found = await excerpts.latest_decisions(connection, task, limit + 1, before=before)
-    return History(decisions=[_explained(*item) for item in found[:limit]], more=len(found) > limit)
+        found, more = await excerpts.latest_decisions(connection, task, limit, before=before)
+    return History(decisions=[_explained(*item) for item in found], more=more)
 
 
 def _explained(sequence: int, decision: Decision) -> Explained:
@@ -90,6 +90,6 @@ async def _tries_around(connection: AsyncConnection, live: TaskState, chosen: in
     if last == live.try_number > 0:
         tries.append(TryView.of_live(live))
     until = tries[-1].archived_at if tries else None
-    found = await excerpts.latest_decisions(connection, live.task, _DECISIONS_DRAWN, since=since, until=until)
+    found, _ = await excerpts.latest_decisions(connection, live.task, _DECISIONS_DRAWN, since=since, until=until)
     decisions = [decision for _, decision in reversed(found)]
     return [DrawnTry(attempt=attempt, phases=phases_of(attempt, decisions)) for attempt in tries]

@@ -66,7 +66,7 @@ class RunFilter:
     def _is_allowed(self, run: msgspec.Raw) -> bool:
         with suppress(msgspec.ValidationError):
             read = msgspec.json.decode(run, type=_FirstRun if self.first_release else _Command)
-            airflow = read.airflow and AirflowTask(read.airflow.python, read.airflow.dag_file)
+            airflow = None if read.airflow is None else AirflowTask(read.airflow.python, read.airflow.dag_file)
             return bool(read.argv) != bool(airflow) and self._allowed.admits(Run(read.argv, airflow))
         return False
 

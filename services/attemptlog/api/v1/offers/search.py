@@ -36,6 +36,13 @@ class Search:
         self._start_again({})
         self._trusted_until = 0.0
 
+    def _start_again(self, projected: Sequences) -> None:
+        self._seen = projected
+        self._matches: set[Task] = set()
+        self._frontier: Turn | None = None
+        self._is_at_the_end = False
+        self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
+
     async def first(self, count: int, projected: Sequences) -> list[Waiting]:
         """Hold `lock`. The tables must include `projected`."""
         try:
@@ -67,13 +74,6 @@ class Search:
             found = self._keep(found + admitted(rows), count)
         self._matches = {it.task for it in found}
         return found[:count]
-
-    def _start_again(self, projected: Sequences) -> None:
-        self._seen = projected
-        self._matches: set[Task] = set()
-        self._frontier: Turn | None = None
-        self._is_at_the_end = False
-        self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
 
     def _is_passed(self, row: Waiting) -> bool:
         return self._is_at_the_end or (self._frontier is not None and row.turn <= self._frontier)
