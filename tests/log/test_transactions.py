@@ -88,9 +88,9 @@ async def test_an_open_transaction_is_a_stall_that_names_its_producer(stack, log
 
 async def test_markers_and_aborted_records_are_no_lag(stack, partition, register):
     await publish(stack, register, "abort")
-    assert (await soon(partition, lambda it: it.commands == 2)).writer_lag == 0
+    await soon(partition, lambda it: (it.commands, it.writer_lag) == (2, 0))
     await publish(stack, register, "commit")
-    assert (await soon(partition, lambda it: it.commands == 4)).writer_lag == 1
+    await soon(partition, lambda it: (it.commands, it.writer_lag) == (4, 1))
 
 
 async def test_expired_markers_stop_no_writer_but_an_expired_command_does(stack, log, partition, register):
@@ -114,7 +114,7 @@ async def test_expired_markers_stop_no_writer_but_an_expired_command_does(stack,
     await soon(partition, lambda it: it.commands == 7)
     await log.trim("commands", 0, 7)
     async with running(stack.settings, ["writer"], None):
-        found = await soon(partition, lambda it: it.stalls[0].cause == "writer_halted")
+        found = await soon(partition, lambda it: it.stalls and it.stalls[0].cause == "writer_halted")
         assert "missing from commands partition 0 at offset 5" in found.stalls[0].detail
 
 

@@ -16,7 +16,9 @@ from attemptlog.base.retry import retrying
 from attemptlog.base.settings import Settings
 from attemptlog.log.kafka.connection import connection_options, kafka_errors, translate
 
-_PATIENCE_SECONDS = 3
+_FIRST_ANSWER_SECONDS = 7
+# How much longer the other leaders get.
+_STRAGGLER_SECONDS = 3
 
 
 class Place(NamedTuple):
@@ -59,11 +61,14 @@ class Leaders:
         async def ask(leader: int, led: list[int]) -> None:
             with suppress(KafkaError, OSError):
                 answers = [await _offsets_at(client, leader, topic, led, place) for place in places]
-                found.update({it: [at[it] for at in answers] for it in led if all(it in at for at in answers)})
+                whole = {it: [at[it] for at in answers] for it in led if all(it in at for at in answers)}
+                if whole and not found and not deadline.expired():
+                    deadline.reschedule(asyncio.get_running_loop().time() + _STRAGGLER_SECONDS)
+                found.update(whole)
 
         client.add_topic(topic)
         try:
-            async with asyncio.timeout(_PATIENCE_SECONDS):
+            async with asyncio.timeout(_FIRST_ANSWER_SECONDS) as deadline:
                 await retrying(ask_the_rest)
         except TimeoutError:
             client.force_metadata_update()
