@@ -83,6 +83,7 @@ class AttemptlogExecutor(BaseExecutor):  # type: ignore[misc]
                 self.log.warning("%s cannot be adopted: %s", key, problem)
                 refused.append(ti)
         self._hand_over(jobs)
+        self.log.info("Adopted %d of the %d tasks that another scheduler left", len(jobs), len(tis))
         return refused
 
     def revoke_task(self, *, ti: Any) -> None:
