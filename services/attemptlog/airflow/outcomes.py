@@ -34,7 +34,7 @@ def _event(job: Job, standing: Standing, why: str) -> News:
 
 async def observe_unsettled(client: Client, database: Database) -> None:
     """For outcomes that no process brings, such as a trigger's, and those that came while no scheduler ran."""
-    rows = {Try.of(it.task, it.external): it async for it in client.tasks(state=_UNSETTLED, fresh=False) if it.external}
+    rows = {Try.of(it.task, it.external): it async for it in client.tasks(state=_UNSETTLED) if it.external}
     standings = database.standings([it for it in rows if not it.is_one_off])
     states = {it: standing.state for it, standing in standings.items() if standing.known}
     states |= {it: _one_off_outcome(row) for it, row in rows.items() if it.is_one_off}

@@ -46,12 +46,18 @@ class Rounds:
     async def run(self) -> bool:
         """Whether anything is under way. One task's trouble holds up no other, and is raised at the end."""
         self._problems = []
-        lines: Lines = {job.theirs.task: [] for job in self.jobs}
+        lines: Lines = {}
+        places = {}
         for view in await self._dispatches("/v1/dispatches", fresh=False):
             lines.setdefault(view.task, []).append(view)
+            places[view.external.id] = view.task
         jobs: dict[Task, list[Job]] = defaultdict(list)
         for job in self.jobs:
+            if job.adopted:
+                # In a loop of 3.4, a row's map index is not the one that its workload had.
+                job.theirs = job.theirs._replace(task=places.get(job.theirs.id, job.theirs.task))
             jobs[job.theirs.task].append(job)
+            lines.setdefault(job.theirs.task, [])
         # The tables may lag, so that a dispatch is absent from them proves nothing.
         doubtful = {task for task, own in jobs.items() if any(_seems_ended(it, lines[task]) for it in own)}
         await self._each(partial(self._confirm, task, lines, doubtful) for task in list(doubtful))
@@ -60,7 +66,7 @@ class Rounds:
         tries |= {job.theirs for job in self.jobs}
         standings = self._database.standings([it for it in tries if not it.is_one_off])
 
-        await self._each([self._attribute])
+        await self._each([partial(self._attribute, lines)])
         tasks = lines.keys() - doubtful
         await self._each(partial(self._tend, jobs[it], lines[it], standings) for it in tasks)
         self._oversight.keep_only({view.id for line in lines.values() for view in line})
@@ -78,9 +84,11 @@ class Rounds:
             if job.adopted and job.theirs.task == task:
                 _adopt(job, lines[task])
 
-    async def _attribute(self) -> None:
+    async def _attribute(self, lines: Lines) -> None:
         try:
-            await self._attribution.record()
+            for theirs, state in (await self._attribution.record()).items():
+                for view in lines.get(theirs.task, ()):
+                    view.observed = state
         except AttemptlogError:
             raise
         except Exception:
