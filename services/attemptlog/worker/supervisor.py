@@ -73,7 +73,9 @@ class _Supervisor:
             await self.host.end_log(self.claim, ending.remarks(error) + problem)
             if beating is not None:
                 beating.cancel()
-        self.host.say(f"{self.claim}: {'; '.join([error or 'succeeded', *ending.remarks(None), *problem])}")
+        # Whether a workload succeeded is for Airflow to say.
+        went_well = "succeeded" if self.run.workload is None else "ended"
+        self.host.say(f"{self.claim}: {'; '.join([error or went_well, *ending.remarks(None), *problem])}")
         error = "; ".join(filter(None, [error, *problem])) or None
         if result is not None and not (stored := await self.client.store_result(result)).accepted:
             self.host.say(f"{self.claim}: its result was not kept ({stored.reason})")
