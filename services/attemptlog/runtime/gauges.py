@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from datetime import UTC, datetime
 from functools import partial
 
 from prometheus_client import Metric
@@ -11,6 +10,7 @@ from prometheus_client.core import GaugeMetricFamily
 from sqlalchemy import func, select
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from attemptlog.base import clock
 from attemptlog.base.aio import cancel
 from attemptlog.base.errors import AttemptlogError
 from attemptlog.log.gateway import Gateway
@@ -78,7 +78,7 @@ class Gauges:
         query = select(func.count(), func.min(live.state_since)).where(live.state == "restarting")
         async with reading(self._engine) as connection:
             count, since = (await connection.execute(query)).one()
-        seconds = 0 if since is None else max(0, (datetime.now(UTC) - since).total_seconds())
+        seconds = 0 if since is None else max(0, (clock.now() - since).total_seconds())
         return [
             GaugeMetricFamily("attemptlog_restarting_tasks", "Cleared tasks whose worker has not stopped yet", count),
             GaugeMetricFamily("attemptlog_restarting_longest_seconds", "How long the oldest has waited", seconds),

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import groupby, pairwise
 from typing import Literal
 
-from attemptlog.api.shared.views import TryView
+from attemptlog.client.views import TryView
 from attemptlog_events.events import AttemptStarted, HoldEnded
 from attemptlog_events.records import Decision
 from attemptlog_events.vocabulary import FINISHED

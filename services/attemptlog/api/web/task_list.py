@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from attemptlog.api.shared.auth import Reader
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import Limit, cursor_after, task_in_cursor
-from attemptlog.api.shared.views import TaskView
 from attemptlog.api.web.answers import Answer
+from attemptlog.client.views import TaskView
 from attemptlog.tables.database import reading
 from attemptlog_events import limits
 from attemptlog_events.fields import WITHOUT_NUL

@@ -10,9 +10,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 from attemptlog.api.shared.auth import Reader
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import Limit, NamedTask, unknown
-from attemptlog.api.shared.views import TaskView, TryView
 from attemptlog.api.web.answers import Answer
 from attemptlog.api.web.phases import Phase, phases_of
+from attemptlog.client.views import TaskView, TryView
 from attemptlog.explain import explain
 from attemptlog.tables.database import reading
 from attemptlog_events.records import Decision
