@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from attemptlog.base.errors import BadInput, NotFound
+from attemptlog.base.errors import BadInput, NotFound, Unavailable
 from attemptlog.base.settings import Settings
 from attemptlog.cli import options, run_options
 from attemptlog.cli.app import command
 from attemptlog.cli.outcomes import wait_and_exit
 from attemptlog.cli.output import Format, Output, note, print_decisions, printable
 from attemptlog.cli.policy_flags import policy_from, with_policy_flags
+from attemptlog_events.events import TaskRegistered
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import FINISHED
 
@@ -56,8 +57,8 @@ async def submit(
             print_decisions([decision], output)
         if not decision.accepted:
             raise typer.Exit(1)
-        if before is not None and (after := await _described(client, named)) is not None:
-            for line in (*_changes(before.task.policy, after.task.policy), _prospect(after)):
+        if not any(isinstance(event, TaskRegistered) for event in decision.events):
+            for line in _news(before, await _described(client, named)):
                 note(printable(f"{named}: {line}"))
         if wait:
             await wait_and_exit(client, named, output)
@@ -76,10 +77,17 @@ def _what_to_run(argv: list[str] | None, dag_file: str | None, python: str | Non
 
 
 async def _described(client: "Client", task: Task) -> "Tries | None":
+    """Submitting needs no tables, so it goes on without them."""
     try:
         return await client.describe(task)
-    except NotFound:
+    except (NotFound, Unavailable):
         return None
+
+
+def _news(before: "Tries | None", after: "Tries | None") -> list[str]:
+    if after is None:
+        return ["it was submitted before; the tables cannot say now what changed, or whether it will run"]
+    return [*(_changes(before.task.policy, after.task.policy) if before else ()), _prospect(after)]
 
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
@@ -99,6 +107,8 @@ def _prospect(found: "Tries") -> str:
     row = found.task
     if row.state in FINISHED:
         return f"it has already finished as {row.state} and will not run; `attemptlog clear` lets it run again"
+    if row.stop_cause is not None:
+        return f"try {row.try_number} is being stopped for its {row.stop_cause}; only a retry or a clear runs it again"
     if row.state in ("queued", "running") and row.run != row.policy["run"]:
         return f"try {row.try_number} is {row.state} with the earlier command; only a retry or a clear runs the new one"
     if row.state in ("queued", "running"):

@@ -52,6 +52,7 @@ class Foreground:
 
     async def _execute(self, claim: Claim) -> None:
         outcome = await supervise(self._host, claim, self._run, stop_is_final=True)
+        self._host.slots.give_up(claim)
         self.exit_statuses[claim.attempt_id] = outcome.exit_status
         await self._host.executor.report_gone(claim, outcome)
 

@@ -1,6 +1,7 @@
 """`attemptlog worker`: claiming the attempts that our patterns admit, and running them."""
 
 import asyncio
+import math
 import time
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
@@ -103,7 +104,8 @@ class Worker:
             self._start_claimed(group)
         await cancel(self._claiming)
         if self._running:
-            why = failure or f"they have {host.shutdown.drain:g} s, and another signal stops them sooner"
+            limit = "no limit" if math.isinf(host.shutdown.drain) else f"{host.shutdown.drain:g} s"
+            why = failure or f"they have {limit}, and another signal stops them"
             host.say(f"taking no more work, and exiting when the running tasks have ended: {why}")
             host.executor.capacity.draining = True
             await host.executor.announce_briefly()
