@@ -100,6 +100,18 @@ def case(name, changes, firing):
     }
 
 
+def unpack_promtool(folder):
+    """From Debian or Ubuntu, without root. conda-forge's Prometheus comes without it."""
+    (folder / "lists" / "partial").mkdir(parents=True)
+    apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={folder / 'lists'}", "-o", f"Dir::Cache={folder}"]
+    subprocess.run([*apt, "update"], check=True)
+    # In Debian 12 it is part of the server's package.
+    if subprocess.run([*apt, "download", "promtool"], cwd=folder).returncode:
+        subprocess.run([*apt, "download", "prometheus"], cwd=folder, check=True)
+    subprocess.run(["dpkg-deb", "-x", *folder.glob("*.deb"), folder], check=True)
+    return folder / "usr" / "bin" / "promtool"
+
+
 def test_every_alert_has_a_trouble_that_fires_it():
     assert sorted(rule["alert"] for rule in rules()) == sorted(TROUBLES)
 
@@ -110,7 +122,6 @@ def test_each_trouble_fires_its_alert_alone_and_health_fires_none(tmp_path):
     cases += [case(alert, changes, [alert]) for alert, changes in TROUBLES.items()]
     suite = {"rule_files": [str(ALERTS)], "evaluation_interval": "1m", "tests": cases}
     (tmp_path / "cases.yml").write_text(yaml.safe_dump(suite))
-    promtool = shutil.which("promtool")
-    assert promtool, "promtool is not installed; .ci/run shows how to get it"
+    promtool = shutil.which("promtool") or unpack_promtool(tmp_path)
     result = subprocess.run([promtool, "test", "rules", tmp_path / "cases.yml"], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
