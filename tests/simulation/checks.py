@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from attemptlog.log import decisions as reading
 from attemptlog.log.interface import header
 from attemptlog.log.placement import partition_of
 from attemptlog.state.sequencer import ORIGIN
@@ -104,6 +105,9 @@ def _reader_agrees(broker, partition, chain):
     reader = Chain(Checkpoint.genesis(partition))
     read = [it.offset for it in broker.records["decisions"][partition] if reader.read(it.offset, it.value)]
     require(read == [it.offset for it in chain], f"the reader accepts other records of partition {partition}")
+    for stored in broker.records["decisions"][partition]:
+        if stored.offset not in read:
+            require(reading.anchor_at(partition, stored) is None, "a reader may start off the chain, at", stored)
     rules = [it.record.link.rules for it in chain]
     require(all(a <= b for a, b in pairwise(rules)), f"partition {partition} went back to older rules")
 
