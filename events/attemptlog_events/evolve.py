@@ -135,6 +135,7 @@ def _allocated(state: TaskState, event: ev.AttemptAllocated) -> TaskState:
         policy=state.policy,
         registered_at=state.registered_at,
         clock=state.clock,
+        doubted_time=state.doubted_time,
         attempt_id=event.attempt_id,
         try_number=event.try_number,
         max_tries=event.max_tries,
