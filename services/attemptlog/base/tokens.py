@@ -13,12 +13,15 @@ import jwt
 from attemptlog.base.errors import BadInput, NotAllowed
 from attemptlog.base.settings import Settings
 from attemptlog_events import limits
+from attemptlog_events.reach import EVERYTHING, Reach
 from attemptlog_events.task import Task
 
 Scope = Literal["read", "worker", "operator"]
 AUDIENCE = "attemptlog"
 ATTEMPT_AUDIENCE = "urn:airflow.apache.org:task"
 ATTEMPT_LIFETIME = 600
+# A release that knows no limits refuses this audience. It would ignore a claim, and show everything.
+_LIMITED_AUDIENCE = "attemptlog:limited"
 _ALGORITHM = "HS512"
 _LEEWAY = 10
 _SHORTEST_SECRET = 32
@@ -29,6 +32,7 @@ class Principal:
     subject: str
     scope: Scope
     expires: float
+    reach: Reach = EVERYTHING
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,10 +64,11 @@ class Tokens:
         previous = "" if settings.jwt_previous_secrets is None else settings.jwt_previous_secrets.get_secret_value()
         return cls(settings.jwt_secret.get_secret_value(), [old.strip() for old in previous.split(",") if old.strip()])
 
-    def mint(self, subject: str, scope: Scope, lifetime: float) -> str:
+    def mint(self, subject: str, scope: Scope, lifetime: float, reach: Reach = EVERYTHING) -> str:
         if not _is_name(subject):
             raise BadInput(f"a token's subject has 1 to {limits.NAME_CHARACTERS} printable characters")
-        return self._sign({"sub": subject, "scope": scope, "aud": AUDIENCE}, lifetime)
+        limited = {"aud": _LIMITED_AUDIENCE, "dags": reach.dags, "queues": reach.queues} if reach.is_limited else {}
+        return self._sign({"sub": subject, "scope": scope, "aud": AUDIENCE} | limited, lifetime)
 
     def mint_for_attempt(
         self,
@@ -99,7 +104,7 @@ class Tokens:
                     token,
                     secret,
                     [_ALGORITHM],
-                    audience=[AUDIENCE, ATTEMPT_AUDIENCE],
+                    audience=[AUDIENCE, _LIMITED_AUDIENCE, ATTEMPT_AUDIENCE],
                     leeway=_LEEWAY,
                     options={"require": ["sub", "aud", "exp", "iat"]},
                 )
@@ -114,10 +119,11 @@ class Tokens:
 
 
 def _holder(claims: dict[str, Any]) -> Principal | AttemptGrant:
-    if claims["aud"] in (AUDIENCE, [AUDIENCE]):
+    if claims["aud"] in (AUDIENCE, [AUDIENCE], _LIMITED_AUDIENCE):
         if claims.get("scope") not in get_args(Scope) or not _is_name(claims["sub"]):
             raise ValueError("it lacks a subject or a known scope")
-        return Principal(claims["sub"], claims["scope"], float(claims["exp"]))
+        reach = Reach(tuple(claims.get("dags", ())), tuple(claims.get("queues", ())))
+        return Principal(claims["sub"], claims["scope"], float(claims["exp"]), reach)
     return AttemptGrant(
         attempt_id=UUID(claims["sub"]),
         task=Task.from_key(claims["task"]) if "task" in claims else None,

@@ -17,8 +17,9 @@ from attemptlog.log.gateway import Gateway
 from attemptlog.log.interface import Log
 from attemptlog.log.placement import partition_of
 from attemptlog.tables.database import reading, wait_for_tables
+from attemptlog_events.reach import Reach
 from attemptlog_events.task import Task
-from attemptlog_projections.queries import find_attempt
+from attemptlog_projections.queries import find_attempt, get_task
 
 _PATIENCE_SECONDS = 1
 
@@ -75,6 +76,17 @@ class ApiContext:
         await self.catch_up()
         async with reading(self.engine) as connection:
             return await find_attempt(connection, attempt_id)
+
+    async def reaches(self, reach: Reach, task: Task) -> bool:
+        """A task that is not registered is in no queue. "No" is never said from tables that lag."""
+        if not (has_dag := reach.has_dag(task.dag_id)) or not reach.queues:
+            return has_dag
+        async with reading(self.engine) as connection:
+            if (live := await get_task(connection, task)) and reach.has(live):
+                return True
+        await self.catch_up(task)
+        async with reading(self.engine) as connection:
+            return (live := await get_task(connection, task)) is not None and reach.has(live)
 
 
 async def _context(request: Request) -> ApiContext:

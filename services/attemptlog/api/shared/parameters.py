@@ -6,6 +6,8 @@ from typing import Annotated
 from fastapi import Depends, HTTPException, Query, Request
 from fastapi.exceptions import RequestValidationError
 
+from attemptlog.api.shared.auth import LimitedReader
+from attemptlog.api.shared.context import Context
 from attemptlog.base.errors import NotFound
 from attemptlog_events.fields import MapIndex, Name, Segment, Time
 from attemptlog_events.task import Task
@@ -33,6 +35,16 @@ NamedTask = Annotated[Task, Depends(_named_task)]
 
 def unknown(task: Task) -> NotFound:
     return NotFound(f"the task {task} is not registered")
+
+
+async def _visible_task(context: Context, caller: LimitedReader, task: NamedTask) -> Task:
+    if not await context.reaches(caller.reach, task):
+        raise unknown(task)
+    return task
+
+
+# It checks the token too. A task beyond its reach gets the answer of one that does not exist.
+VisibleTask = Annotated[Task, Depends(_visible_task)]
 
 
 async def refuse_unknown_parameters(request: Request) -> None:
