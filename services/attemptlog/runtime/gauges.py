@@ -38,8 +38,11 @@ class Gauges:
     async def collect(self) -> list[Metric]:
         async with self._reading:
             if time.monotonic() - self._read_at >= _REUSE_SECONDS:
-                reads = self._lag, self._restarting, partial(queue_gauges, self._engine)
-                lag, restarting, queues = await asyncio.gather(*map(_if_answered, reads))
+                lag, restarting, queues = await asyncio.gather(
+                    _if_answered(self._lag),
+                    _if_answered(self._restarting),
+                    _if_answered(partial(queue_gauges, self._engine)),
+                )
                 self._last = [
                     GaugeMetricFamily("attemptlog_log_up", "Whether the log answered", bool(lag)),
                     GaugeMetricFamily("attemptlog_database_up", "Whether the database answered", bool(restarting)),
