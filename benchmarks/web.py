@@ -10,6 +10,7 @@ import hashlib
 import statistics
 import time
 from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
 from typing import Any
 from uuid import UUID
 
@@ -39,7 +40,8 @@ def main() -> int:
         # No scheduler: the writer does not know the tasks that were filled in.
         stack.serve("writer", "projector", "api")
         prepare(stack, sizes.tasks, sizes.tries)
-        slowest = measure(stack, list_requests(stack, sizes.tasks) | other_requests(), sizes.repeats)
+        requests = list_requests(stack, sizes.tasks) | decision_requests(sizes.tasks) | other_requests()
+        slowest = measure(stack, requests, sizes.repeats)
     print(f"slowest request: {slowest:.0f} ms; target: {TARGET_MS} ms")
     return int(slowest > TARGET_MS)
 
@@ -95,6 +97,21 @@ def list_requests(stack: Stack, tasks: int) -> Requests:
         "every task id, deep page": {"q": "step", "cursor": cursor_at(Place(Task("dag_0900", "r", "step_19"), None))},
     }
     return {f"list: {name}": ("/ui/tasks", query) for name, query in filters.items()}
+
+
+def decision_requests(tasks: int) -> Requests:
+    halfway = (datetime.now(UTC) - timedelta(seconds=tasks)).isoformat()
+    filters: dict[str, dict[str, Any]] = {
+        "latest": {},
+        "long ago": {"until": halfway},
+        "rare actor": {"actor": "bob"},
+        "rare type, recently": {"type": "clear", "since": halfway},
+        "huge old Dag": {"dag_id": "archive"},
+        "common actor, a type it lacks": {"actor": "worker", "type": "clear"},
+        "huge Dag, an actor it lacks": {"dag_id": "archive", "actor": "bob"},
+        "every filter": {"dag_id": "dag_0001", "actor": "worker", "type": "start", "until": halfway},
+    }
+    return {f"decisions: {name}": ("/v1/decisions/search", query) for name, query in filters.items()}
 
 
 def other_requests() -> Requests:

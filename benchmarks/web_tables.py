@@ -41,7 +41,14 @@ _ARCHIVED = _IDS | {
     "archived_at": "numbered.at",
     "stop_evidence": _EVIDENCE,
 }
-_DECIDED = {"task_key": "concat_ws('/', numbered.dag_id, numbered.run_id, numbered.task_id, -1)"}
+_DECIDED = {
+    "task_key": "concat_ws('/', numbered.dag_id, numbered.run_id, numbered.task_id, -1)",
+    "sequence": "n",
+    "at": "numbered.at",
+    "dag_id": "numbered.dag_id",
+    "type": "CASE WHEN n % 997 = 0 AND NOT old THEN 'clear' ELSE (ARRAY['queue', 'start', 'finish'])[n % 3 + 1] END",
+    "actor": "CASE WHEN n % 997 = 0 AND NOT old THEN 'bob' ELSE 'worker' END",
+}
 
 
 async def fill(engine: AsyncEngine, model: Task, tasks: int) -> None:

@@ -70,17 +70,17 @@ class _Past:
 async def list_tasks(
     connection: AsyncConnection, wanted: queries.TaskFilter, time: datetime, after: Task | None, limit: int
 ) -> PastPage:
-    """The filter's states are those that the tasks had then. The connection must not have been used yet."""
+    """The filter's states and hold are those of that time. The connection must not have been used yet."""
     await _read_one_moment(connection)
     page, size = PastPage(), 0
-    any_state = replace(wanted, states=())
-    at_once = _TASKS_AT_ONCE if wanted.states else min(limit, _TASKS_AT_ONCE)
+    any_state = replace(wanted, states=(), held=None)
+    at_once = _TASKS_AT_ONCE if wanted != any_state else min(limit, _TASKS_AT_ONCE)
     for _ in range(_EXAMINED_PER_PAGE // _TASKS_AT_ONCE):
         rows, more = await queries.list_tasks(connection, any_state, after, at_once)
         for past in await _fold(connection, rows, time, brief=True):
             if (state := past.result()) is None:
                 page.without_history.append(past.live.task)
-            elif not wanted.states or (state.state or "null") in wanted.states:
+            elif _matches(state, wanted):
                 page.tasks.append(state)
                 size += len(json.encode(state))
             if len(page.tasks) + len(page.without_history) == limit or size >= PAGE_BYTES:
@@ -100,6 +100,10 @@ async def get_task(connection: AsyncConnection, task: Task, time: datetime) -> T
     if (state := pasts[0].result()) is None:
         raise HistoryMissing
     return state
+
+
+def _matches(state: TaskState, wanted: queries.TaskFilter) -> bool:
+    return (not wanted.states or (state.state or "null") in wanted.states) and wanted.held in (None, state.held)
 
 
 async def _read_one_moment(connection: AsyncConnection) -> None:

@@ -17,7 +17,7 @@ from attemptlog_events.evolve import evolve
 from attemptlog_events.records import Decision, LockDecision
 from attemptlog_events.state import TaskState
 from attemptlog_events.task import Task
-from attemptlog_projections.rows import Row, history_row, live_row, slot_row, value_row
+from attemptlog_projections.rows import Row, decision_row, history_row, live_row, slot_row, value_row
 
 ValueKey = tuple[Task, int, str, str | None]
 
@@ -42,7 +42,7 @@ class Changes:
 
     def add(self, partition: int, sequence: int, key: str, decision: Decision, stored: bytes) -> None:
         if decision.type != "heartbeat" or decision.outcome != "applied":
-            self.decisions.append((key, sequence, partition, decision.at, stored.decode()))
+            self.decisions.append(decision_row(partition, sequence, key, decision, stored.decode()))
         state = unchanged = self.after.get(key) or self._before.get(key)
         for event in decision.events:
             if type(event) is CommandRemembered:

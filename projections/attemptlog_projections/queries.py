@@ -27,11 +27,14 @@ class TaskFilter:
     map_index: int | None = None
     # The null state is spelled "null".
     states: Sequence[str] = ()
+    held: bool | None = None
 
     def conditions(self) -> list[ColumnElement[bool]]:
         conditions = [_LIVE.c[name] == value for name in TASK_COLUMNS if (value := getattr(self, name)) is not None]
         if self.states:
             conditions.append(or_(*(_LIVE.c.state == (None if it == "null" else it) for it in self.states)))
+        if self.held is not None:
+            conditions.append(_LIVE.c.held if self.held else ~_LIVE.c.held)
         return conditions
 
 

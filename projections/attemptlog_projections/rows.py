@@ -10,7 +10,9 @@ from uuid import UUID
 import msgspec
 from sqlalchemy import Table
 
+from attemptlog_events.deeds import deed_of
 from attemptlog_events.policy import DEFAULT_QUEUE
+from attemptlog_events.records import Decision
 from attemptlog_events.state import ArchivedAttempt, Policy, Slot, TaskState
 from attemptlog_events.task import Task
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
@@ -82,6 +84,10 @@ def _deadline(state: TaskState) -> datetime | None:
 
 def history_row(partition: int, task: Task, attempt: ArchivedAttempt) -> Row:
     return (*task_columns(task), partition, *_ARCHIVED.plain_values(attempt), *_ARCHIVED.later_values(attempt))
+
+
+def decision_row(partition: int, sequence: int, key: str, decision: Decision, stored: str) -> Row:
+    return (key, sequence, partition, decision.at, stored, *deed_of(decision), key.partition("/")[0])
 
 
 def slot_row(partition: int, slot: Slot) -> Row:

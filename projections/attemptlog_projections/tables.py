@@ -8,6 +8,7 @@ from sqlalchemy import (
     Boolean,
     CheckConstraint,
     Column,
+    ColumnElement,
     Double,
     Index,
     Integer,
@@ -18,6 +19,8 @@ from sqlalchemy import (
     Text,
     Uuid,
     false,
+    func,
+    literal_column,
     text,
 )
 
@@ -25,6 +28,9 @@ from attemptlog_projections.columns import KEY_TEXT, UtcTime
 
 TASK_COLUMNS = ("dag_id", "run_id", "task_id", "map_index")
 BY_TASK_ID = ("task_id", "dag_id", "run_id", "map_index")
+DECISION_ORDER = ("at", "log_partition", "sequence")
+# A whole actor beside a Dag's id might not fit an index entry.
+ACTOR_PREFIX = 100
 # The conditions of partial indexes. A query uses such an index only if it repeats the condition, with no parameter.
 PRESUMED = text("stop_evidence = 'presumed'")
 _WANTS_LOCKS = text("wanted_locks IS NOT NULL")
@@ -177,7 +183,7 @@ def _history(name: str, metadata: MetaData) -> Table:
 
 def _decisions(name: str, metadata: MetaData) -> Table:
     """Every decision on a known task except applied heartbeats, which the live row counts."""
-    return Table(
+    table = Table(
         name,
         metadata,
         Column("task_key", KEY_TEXT, nullable=False),
@@ -185,8 +191,24 @@ def _decisions(name: str, metadata: MetaData) -> Table:
         Column("log_partition", SmallInteger, nullable=False),
         Column("at", UtcTime, nullable=False),
         Column("decision", Text, nullable=False),
+        # The first two are those of its deed.
+        Column("type", KEY_TEXT),
+        Column("actor", KEY_TEXT),
+        Column("dag_id", KEY_TEXT),
         PrimaryKeyConstraint("task_key", "sequence", name=f"{name}_pkey"),
     )
+    for by, key in decision_keys(table).items():
+        Index(f"{name}_{by}", key, *table.c[DECISION_ORDER])
+    return table
+
+
+def decision_keys(table: Table) -> dict[str, ColumnElement[str]]:
+    """What the indexes of decisions begin with. Neither a type nor a Dag's id holds a slash."""
+    kind, actor, dag_id = table.c["type", "actor", "dag_id"]
+    slash = literal_column("'/'", Text)
+    prefix = func.substr(actor, literal_column("1"), literal_column(str(ACTOR_PREFIX)), type_=Text)
+    in_dag = kind + slash + dag_id
+    return {"type": kind, "actor": kind + slash + actor, "dag": in_dag, "dag_actor": in_dag + slash + prefix}
 
 
 def _values(name: str, metadata: MetaData) -> Table:

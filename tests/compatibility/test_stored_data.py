@@ -100,3 +100,10 @@ def test_its_export_replays_to_the_recorded_decisions(recorded):
     for key, answer in json.loads((recorded / "kafka.json").read_text())["answers"].items():
         wanted = [{name: it[name] for name in it if name != "message"} for it in answer["decisions"]]
         assert holds(replayed[key], wanted), key
+
+
+async def test_released_decisions_get_their_searched_columns(upgraded):
+    stream = Stream(upgraded)
+    assert (await stream.audit()).findings == []
+    await stream.sql("UPDATE task_decision SET type = NULL WHERE type = 'clear'")
+    assert {it.field for it in (await stream.audit()).findings} == {"type"}

@@ -19,7 +19,7 @@ from attemptlog_events.decoding import decode_command
 from attemptlog_events.records import Decision, LockDecision, decode_record
 from attemptlog_events.store import MemoryStore
 from attemptlog_events.times import from_milliseconds
-from attemptlog_projections.rows import history_row, live_row, slot_row
+from attemptlog_projections.rows import decision_row, history_row, live_row, slot_row
 from attemptlog_projections.tables import TABLES
 from tests.simulation.holds import check_holds
 from tests.simulation.releases import rules_of
@@ -183,7 +183,7 @@ def _add_rows(expected, partition, store, chain):
     counts = Counter(state.state or "null" for state in store.states.values())
     expected[TABLES.counts] += [(partition, *count) for count in counts.items()]
     expected[TABLES.decisions] += [
-        (it.task.key, it.link.sequence, partition, it.at, value.decode())
+        decision_row(partition, it.link.sequence, it.task.key, it, value.decode())
         for it, value, _ in chain
         if type(it) is Decision and it.live is not None and (it.type, it.outcome) != ("heartbeat", "applied")
     ]

@@ -15,6 +15,7 @@ from attemptlog.api.shared.marking import with_marked_answers
 from attemptlog.api.v1 import (
     attempt_tokens,
     commands,
+    decision_search,
     dispatches,
     executors,
     locks,
@@ -51,6 +52,7 @@ def create_app(context: ApiContext) -> ASGIApp:
     for routes in (
         commands,
         tasks,
+        decision_search,
         results,
         logs,
         locks,

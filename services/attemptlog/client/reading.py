@@ -40,6 +40,19 @@ class TaskFilters(When, total=False):
     map_index: int | None
     # One state or several. "null" is the state of a task that has none.
     state: str | Sequence[str] | None
+    # Whether its process may be running, whatever its state.
+    held: bool | None
+
+
+class DecisionFilters(TypedDict, total=False):
+    """A clear or mark made in Airflow has that type, and its user as the actor. The times exclude `until`."""
+
+    actor: str | None
+    type: str | Sequence[str] | None
+    dag_id: str | None
+    since: datetime | str | None
+    until: datetime | str | None
+    fresh: bool | None
 
 
 class Reading(ABC):
@@ -87,6 +100,21 @@ class Reading(ABC):
         query = task_query(task) | {"limit": _PAGE, "fresh": fresh}
         async for item in self.api.pages("/v1/decisions", "decisions", query):
             yield Decision.from_json(msgspec.json.encode(item))
+
+    async def search_decisions(
+        self, limit: int | None = None, **filters: Unpack[DecisionFilters]
+    ) -> AsyncGenerator[Decision, None]:
+        """The decisions of all tasks, newest first, without applied heartbeats."""
+        wanted = sys.maxsize if limit is None else limit
+        query = {name: _as_text(value) for name, value in filters.items()}
+        while wanted:
+            page = await self.api.get("/v1/decisions/search", query | {"limit": min(wanted, _PAGE)})
+            for item in page["decisions"]:
+                yield Decision.from_json(msgspec.json.encode(item))
+            if page["next_cursor"] is None:
+                return
+            wanted -= len(page["decisions"])
+            query |= {"cursor": page["next_cursor"], "fresh": False}
 
     async def find_attempt(self, attempt_id: UUID | str, external_try: int | None = None) -> AttemptPlace:
         """The task and try that an attempt belongs to. The UUID may be Airflow's, and `external_try` its try."""

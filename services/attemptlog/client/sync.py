@@ -70,6 +70,7 @@ class SyncClient:
     tasks = _iterating(Client.tasks)
     task_pages = _iterating(Client.task_pages)
     decisions = _iterating(Client.decisions)
+    search_decisions = _iterating(Client.search_decisions)
     find_attempt = _blocking(Client.find_attempt)
     locks = _blocking(Client.locks)
     logs = _iterating(Client.logs)

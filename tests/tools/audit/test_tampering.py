@@ -63,7 +63,8 @@ async def test_altered_missing_and_extra_rows(new_stream, adapter):
 
 
 async def test_an_extra_row_alone(stream):
-    await stream.sql("INSERT INTO task_decision SELECT task_key, 99, 0, at, decision FROM task_decision LIMIT 1")
+    copied = "task_key, 99, 0, at, decision, type, actor, dag_id"
+    await stream.sql(f"INSERT INTO task_decision SELECT {copied} FROM task_decision LIMIT 1")
     assert [it.problem for it in (await stream.audit()).findings] == ["the row for decision 99 comes from no decision"]
 
 

@@ -58,13 +58,14 @@ async def list_tasks(
     task_id: Name | None = None,
     map_index: MapIndex | None = None,
     state: Annotated[list[Literal[State, "null"]] | None, Query()] = None,
+    held: Annotated[bool | None, Query(description="Whether its process may be running, whatever its state.")] = None,
     cursor: str | None = None,
     limit: Limit = 100,
     fresh: Fresh = None,
     as_of: AsOf = None,
 ) -> TaskPage:
     """Live rows, in the order of their keys. A page may be short, or with `as_of` empty, and still not be the last."""
-    wanted = queries.TaskFilter(dag_id, run_id, task_id, map_index, state or ())
+    wanted = queries.TaskFilter(dag_id, run_id, task_id, map_index, state or (), held=held)
     after = task_in_cursor(cursor) if cursor else None
     await context.freshen(fresh)
     async with reading(context.engine) as connection:

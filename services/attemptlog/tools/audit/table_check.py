@@ -13,7 +13,7 @@ from attemptlog.tools.audit.table_copy import COMPARED, copy_file, encode_row, k
 from attemptlog.tools.scratch import open_scratch
 from attemptlog_events.chain import Checkpoint
 from attemptlog_events.records import Decision
-from attemptlog_projections.rows import Row
+from attemptlog_projections.rows import Row, decision_row
 from attemptlog_projections.tables import TABLES
 
 _SCHEMA = "CREATE TABLE expected (kind INTEGER, key BLOB, data BLOB, position INTEGER);"
@@ -41,7 +41,7 @@ class TableCheck:
 
     def expect_decision(self, key: str, decision: Decision, at: Checkpoint) -> None:
         if decision.type != "heartbeat" or decision.outcome != "applied":
-            row = encode_row((key, at.sequence, at.partition, decision.at, at.hash))
+            row = encode_row(decision_row(at.partition, at.sequence, key, decision, at.hash))
             self._buffer.append((_DECISIONS, at.sequence, row, at.offset))
             if len(self._buffer) >= _BUFFERED_ROWS:
                 self._flush()

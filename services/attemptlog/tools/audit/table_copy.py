@@ -21,6 +21,7 @@ from attemptlog_projections.rows import Row
 from attemptlog_projections.tables import TABLES
 
 COMPARED = (TABLES.live, TABLES.history, TABLES.values, TABLES.slots, TABLES.counts, TABLES.decisions)
+_STORED = TABLES.decisions.columns.keys().index("decision")
 _SCHEMA = "CREATE TABLE found (part INTEGER, kind INTEGER, key BLOB, data BLOB);"
 # A row can hold payloads of several hundred kilobytes, unless the server sends their hash.
 _ROWS_PER_FETCH = 250
@@ -96,9 +97,13 @@ async def _pages(connection: AsyncConnection, table: Table) -> AsyncIterator[lis
     if table is TABLES.counts:
         query = query.where(table.c.tasks != 0)
     elif hash_here and connection.dialect.name == "postgresql":
-        *others, decision = table.columns
-        query = select(*others, func.encode(func.sha256(func.convert_to(decision, "UTF8")), "hex"))
+        hashed = func.encode(func.sha256(func.convert_to(table.c.decision, "UTF8")), "hex")
+        query = select(*(hashed if it is table.c.decision else it for it in table.columns))
         size, hash_here = _HASHED_ROWS_PER_FETCH, False
     async with connection.stream(query.execution_options(yield_per=size)) as result:
         async for rows in result.partitions():
-            yield [(*row[:-1], digest(str(row[-1]).encode())) for row in rows] if hash_here else list(map(tuple, rows))
+            yield list(map(_with_hash if hash_here else tuple, rows))
+
+
+def _with_hash(row: Sequence[Any]) -> Row:
+    return (*row[:_STORED], digest(str(row[_STORED]).encode()), *row[_STORED + 1 :])
