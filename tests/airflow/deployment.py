@@ -49,6 +49,8 @@ class Airflow(ExitStack):
             "AIRFLOW__CORE__EXECUTOR": "attemptlog.airflow.AttemptlogExecutor",
             "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_ALL_ADMINS": "True",
+            "AIRFLOW__CORE__TEST_CONNECTION": "Enabled",
+            "AIRFLOW__CONNECTION_TEST__TIMEOUT": str(PATIENCE),
             "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": database_url.replace("postgresql:", "postgresql+psycopg2:"),
             "AIRFLOW__API_AUTH__JWT_SECRET": secrets.token_hex(32),
             "AIRFLOW__LOGGING__LOGGING_CONFIG_CLASS": "attemptlog.airflow.logs.LOGGING_CONFIG",

@@ -1,6 +1,8 @@
 """An unmodified Airflow 3.3.2, with attemptlog on Kafka and PostgreSQL. The tests share one tour, in this order."""
 
 import asyncio
+import json
+import os
 import re
 import uuid
 
@@ -18,6 +20,8 @@ from tests.support.sdk import sdk_python
 
 pytestmark = [pytest.mark.sdk, pytest.mark.timeout(3600)]
 
+# 1.4.0 stands for Airflow 3.4.0.
+SDK = os.environ.get("ATTEMPTLOG_TEST_SDK", "1.3.2")
 DAGS = ("stubborn", "tour", "attemptlog_overlap", "misconfigured", "late")
 JWT = re.compile(rb"eyJ[\w-]{10,}\.[\w-]{10,}\.")
 
@@ -45,7 +49,7 @@ def airflows_database(attemptlog_postgres):
 @pytest.fixture(scope="module")
 def airflow(ours, airflows_database, tmp_path_factory):
     tokens = Tokens.from_settings(ours.settings)
-    with Airflow(sdk_python("1.3.2"), tmp_path_factory.mktemp("airflow"), airflows_database) as airflow:
+    with Airflow(sdk_python(SDK), tmp_path_factory.mktemp("airflow"), airflows_database) as airflow:
         airflow.install()
         airflow.env |= {"AIRFLOW__ATTEMPTLOG__URL": ours.url, "ATTEMPTLOG_TOKEN": tokens.mint("ui", "read", 86400)}
         airflow.run("db", "migrate")
@@ -97,7 +101,19 @@ def test_a_bad_executor_config_fails_its_task_and_says_why(airflow):
 
 def test_a_deadlines_callback_runs_on_a_worker(airflow, ours):
     assert airflow.outcome("late") == "success"
-    eventually(lambda: [it.state for it in ours.client.tasks(dag_id=ONE_OFFS)] == ["success"])
+    eventually(lambda: [it.state for it in ours.client.tasks(dag_id=ONE_OFFS, run_id="callbacks")] == ["success"])
+
+
+def test_a_connection_is_tested_on_a_worker(airflow, ours):
+    connection = {"connection_id": "folder", "conn_type": "fs", "extra": json.dumps({"path": str(airflow.folder)})}
+    headers = {"Airflow-Connection-Test-Token": airflow.call("POST", "connections/enqueue-test", connection)["token"]}
+
+    def ended():
+        answer = airflow.http.get("/api/v2/connections/enqueue-test", headers=headers).json()
+        return answer["state"] in ("success", "failed") and answer
+
+    assert (answer := eventually(ended))["state"] == "success", answer
+    assert len(list(ours.client.tasks(dag_id=ONE_OFFS, run_id="connection-tests"))) == 1
 
 
 def test_an_adopted_task_is_cleared_without_overlap_and_the_history_says_by_whom(airflow, ours):
