@@ -32,9 +32,9 @@ class Airflow(ExitStack):
         self.http = self.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False))
         shutil.copytree(Path(__file__).with_name("dags"), folder / "dags")
         shutil.copy(ROOT / "examples/airflow/overlap.py", folder / "dags")
-        # What a worker gets. It has a home, and so a log folder, of its own.
+        # What a worker gets. It has a home, and so a log folder, of its own, and its Airflow has no attemptlog.
         self.workers_env = {
-            "PYTHONPATH": f"{folder / 'packages'}:{folder / 'dags'}",
+            "PYTHONPATH": str(folder / "dags"),
             "FOLDER_OF_TEST": str(folder),
             "AIRFLOW_HOME": str(folder / "workers-home"),
             "AIRFLOW__CORE__DAGS_FOLDER": str(folder / "dags"),
@@ -45,6 +45,7 @@ class Airflow(ExitStack):
         }
         others = {name: it for name, it in os.environ.items() if not name.startswith(("ATTEMPTLOG_", "AIRFLOW"))}
         self.env = (others | self.workers_env) | {
+            "PYTHONPATH": f"{folder / 'packages'}:{folder / 'dags'}",
             "AIRFLOW_HOME": str(folder / "home"),
             "AIRFLOW__CORE__EXECUTOR": "attemptlog.airflow.AttemptlogExecutor",
             "AIRFLOW__CORE__DAGS_ARE_PAUSED_AT_CREATION": "False",

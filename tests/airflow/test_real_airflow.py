@@ -59,7 +59,8 @@ def airflow(ours, airflows_database, tmp_path_factory):
         airflow.start_scheduler()
         options = ("--airflow-python", str(airflow.python), "--queue", "default", "--queue", "special", "--grace", "3")
         env = airflow.workers_env | {"ATTEMPTLOG_TOKEN": tokens.mint("worker", "worker", 86400)}
-        airflow.enter_context(ours.spawn("worker", *options, "--concurrency", "6", env=env))
+        worker = airflow.enter_context(ours.spawn("worker", *options, "--concurrency", "6", env=env))
+        worker.wait_until(lambda: "is ready" in worker.log.read_text(), PATIENCE)
         api.wait_until(airflow.sign_in, PATIENCE)
         airflow.call("POST", "variables", {"key": "count", "value": "2"})
         for dag_id in DAGS:
