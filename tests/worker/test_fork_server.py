@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import uuid
+from contextlib import suppress
 from dataclasses import asdict
 
 import psutil
@@ -108,14 +109,15 @@ async def test_whatever_befalls_the_fork_server_a_task_goes_on_and_its_successor
 
 
 @pytest.mark.parametrize("victims", [[1], [2], [3], [3, 2]], ids=["runner", "guard", "backup", "both guardians"])
-async def test_no_process_outlives_the_hold_when_ours_are_killed(stack, task, witness, dispatch, victims, monkeypatch):
+async def test_no_process_outlives_the_hold_when_ours_are_killed(stack, task, witness, dispatch, victims):
     def scenario():
         dispatch(1)
         processes = lineage(witness)
         dispatch(2)
         for harm in (signal.SIGSTOP, signal.SIGKILL)[len(victims) == 1 :]:
             for index in victims:
-                processes[index].send_signal(harm)
+                with suppress(psutil.NoSuchProcess):
+                    processes[index].send_signal(harm)
         stack.send(command("stop", task, try_number=1))
         eventually(lambda: witness.events("success", "overlap"))
 

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import json
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -107,7 +108,7 @@ async def process_tree(
         except OSError as error:
             raise CannotFork(f"cannot start a process: {error}") from None
         async with task_group() as group:
-            ended = group.create_task(_ending(ours, process, pid, variables))
+            ended = group.create_task(_ending(ours, process, _mark(pid), variables))
             yield ProcessTree(pid, ours, ended, reader)
             ended.cancel()
 
@@ -149,9 +150,9 @@ async def next_line(lifeline: socket.socket) -> bytes:
     return line
 
 
-async def _ending(lifeline: socket.socket, process: Guardian, task: int, variables: Mapping[str, str]) -> Ending:
+async def _ending(lifeline: socket.socket, process: Guardian, mark: int | None, variables: Mapping[str, str]) -> Ending:
     line = await next_line(lifeline)
-    while not line and await asyncio.to_thread(_kill_marked, task, variables):
+    while not line and await asyncio.to_thread(_kill_marked, mark, variables):
         await asyncio.sleep(0.02)
     while process.poll() is None:
         process.send_signal(signal.SIGCONT)
@@ -159,15 +160,35 @@ async def _ending(lifeline: socket.socket, process: Guardian, task: int, variabl
     return Ending(**json.loads(line)) if line else Ending(-signal.SIGKILL, "unguarded", None)
 
 
-def _kill_marked(session: int, variables: Mapping[str, str]) -> bool:
-    """With both guardians gone, only their session or environment tells the task's processes. True if any was found."""
-    found, marks = False, {name: variables[name] for name in _IDENTITY}.items()
+def _mark(pid: int) -> int | None:
+    """Gives the task a number that its processes inherit, as a limit which Linux does not enforce.
+
+    The environment would not do for a forked task: all that others can read of it is the fork server's.
+    """
+    if psutil.LINUX:
+        with contextlib.suppress(psutil.Error, OSError, ValueError):
+            process, mark = psutil.Process(pid), 2**61 + secrets.randbits(61)
+            process.rlimit(psutil.RLIMIT_LOCKS, (mark, process.rlimit(psutil.RLIMIT_LOCKS)[1]))
+            return mark
+    return None
+
+
+def _kill_marked(mark: int | None, variables: Mapping[str, str]) -> bool:
+    """With both guardians gone, only the mark or their environment tells the task's processes. True if any is found."""
+    found, identity = False, {name: variables[name] for name in _IDENTITY}.items()
     for pid in psutil.pids():
-        with contextlib.suppress(psutil.Error, OSError):
+        with contextlib.suppress(psutil.Error):
             process = psutil.Process(pid)
-            # One that was only forked still shows the environment of the fork server.
-            in_session = os.getsid(pid) == session and process.status() != psutil.STATUS_ZOMBIE
-            if in_session or marks <= process.environ().items():
+            if process.status() == psutil.STATUS_ZOMBIE:
+                continue
+            if _has_mark(process, mark) or identity <= process.environ().items():
                 process.kill()
                 found = True
     return found
+
+
+def _has_mark(process: psutil.Process, mark: int | None) -> bool:
+    try:
+        return mark is not None and process.rlimit(psutil.RLIMIT_LOCKS)[0] == mark
+    except psutil.AccessDenied:
+        return False

@@ -59,7 +59,11 @@ class ForkServer:
         try:
             with theirs:
                 process = subprocess.Popen(
-                    [self.python, str(_SCRIPT)], stdin=theirs, stdout=sys.__stderr__, env=env, start_new_session=True
+                    [self.python, str(_SCRIPT)],
+                    stdin=theirs.fileno(),
+                    stdout=sys.__stderr__,
+                    env=env,
+                    start_new_session=True,
                 )
         except OSError as error:
             ours.close()
