@@ -131,7 +131,7 @@ def test_an_adopted_task_is_cleared_without_overlap_and_the_history_says_by_whom
     assert airflow.outcome("stubborn") == "success"
     ours.wait_for(task, "success", timeout=PATIENCE, try_number=2, held=False)
     history = " ".join(ours.cli("history", str(task)).stdout.split())
-    assert "try 1 was cleared in Airflow by Anonymous" in history
+    assert "Try 1 was cleared in Airflow by Anonymous" in history
     assert "bad input" in history
     assert "the first try is holding" in airflow.log("stubborn", "hold", 1)
 
