@@ -44,6 +44,15 @@ class Reach:
     def has(self, state: TaskState) -> bool:
         return self.has_dag(state.task.dag_id) and self.has_queue(state.policy.queue)
 
+    def covers(self, other: "Reach") -> bool:
+        """Whether all that is within the other is sure to be within this one."""
+        dags = not self.dags or (bool(other.dags) and all(map(self._covers_pattern, other.dags)))
+        return dags and (not self.queues or (bool(other.queues) and set(other.queues) <= set(self.queues)))
+
+    def _covers_pattern(self, theirs: str) -> bool:
+        # Their * stands for any number of characters, so our ? must not match it.
+        return any(fnmatchcase(theirs, ours.replace("?", "[!*]")) for ours in self.dags)
+
     def __str__(self) -> str:
         parts = (("the Dags", self.dags), ("the queues", self.queues))
         return " in ".join(f"{kind} {', '.join(names)}" for kind, names in parts if names) or "all tasks"

@@ -8,8 +8,10 @@ from uuid import UUID
 from sqlalchemy import Select, and_, false, literal, or_, select, true, tuple_, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from attemptlog_events.reach import Reach
 from attemptlog_events.task import Task
 from attemptlog_projections.queries import is_task
+from attemptlog_projections.reach import within
 from attemptlog_projections.rows import task_columns, task_of
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
 
@@ -43,6 +45,7 @@ class Line(NamedTuple):
     queue: str
     mentions: tuple[tuple[str, ...], ...]
     except_partitions: frozenset[int]
+    reach: Reach
 
 
 async def next_in_line(connection: AsyncConnection, line: Line, after: Turn | None, limit: int) -> list[Waiting]:
@@ -73,7 +76,7 @@ def _conditions(line: Line) -> list[Any]:
         and_(true(), *(_LIVE.c.policy.contains(it, autoescape=True) for it in texts)) for texts in line.mentions
     )
     elsewhere = [_LIVE.c.log_partition.not_in(sorted(line.except_partitions))] if line.except_partitions else []
-    return [_LIVE.c.claimable, _LIVE.c.queue == line.queue, or_(false(), *mentioned), *elsewhere]
+    return [_LIVE.c.claimable, _LIVE.c.queue == line.queue, or_(false(), *mentioned), *elsewhere, within(line.reach)]
 
 
 async def _read(connection: AsyncConnection, line: Line, query: Any) -> list[Waiting]:

@@ -9,9 +9,11 @@ import msgspec
 from sqlalchemy import and_, exists, func, or_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from attemptlog_events.reach import EVERYTHING, Reach
 from attemptlog_events.rules.locks import is_over
 from attemptlog_events.state import Slot
 from attemptlog_events.task import Task
+from attemptlog_projections.reach import within
 from attemptlog_projections.rows import slot_of, task_of
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
 
@@ -42,13 +44,14 @@ class Waiter(NamedTuple):
         return (slot.attempt_id, slot.dispatch, slot.task) == (self.attempt_id, self.dispatch, self.task)
 
 
-async def holders(connection: AsyncConnection, names: Sequence[str] | None = None) -> list[Holder]:
+async def holders(connection: AsyncConnection, names: Sequence[str] | None = None, reach: Reach = EVERYTHING) -> list[Holder]:
     is_live, is_archived = (
         and_(*(table.c[name] == _SLOTS.c[name] for name in (*TASK_COLUMNS, "attempt_id")))
         for table in (_LIVE, _HISTORY)
     )
     live = (_LIVE.c.try_number, _LIVE.c.state, _LIVE.c.held, _LIVE.c.dispatch.label("live_dispatch"))
     query = select(_SLOTS, *live, exists().where(is_archived).label("archived")).outerjoin(_LIVE, is_live)
+    query = query.where(within(reach, _SLOTS))
     if names is not None:
         query = query.where(_SLOTS.c.lock.in_(names))
     found = []
@@ -62,13 +65,13 @@ async def holders(connection: AsyncConnection, names: Sequence[str] | None = Non
     return found
 
 
-async def waiters(connection: AsyncConnection, most_alike: int) -> list[Waiter]:
+async def waiters(connection: AsyncConnection, most_alike: int, reach: Reach = EVERYTHING) -> list[Waiter]:
     """By priority and then age: the first of those that want each set of locks, and any that has some of its slots."""
     order = (_LIVE.c.priority.desc(), _LIVE.c.state_since, *_LIVE.primary_key)
     names = (*TASK_COLUMNS, "attempt_id", "dispatch", "state", "wanted_locks", "priority", "state_since")
     place = func.row_number().over(partition_by=_LIVE.c.wanted_locks, order_by=order).label("place")
     alike = func.count().over(partition_by=_LIVE.c.wanted_locks).label("alike")
-    rows = select(*_LIVE.c[names], place, alike).where(_LIVE.c.wanted_locks.is_not(None)).subquery()
+    rows = select(*_LIVE.c[names], place, alike).where(_LIVE.c.wanted_locks.is_not(None), within(reach)).subquery()
     query = select(rows).where(or_(rows.c.place <= most_alike, rows.c.attempt_id.in_(select(_SLOTS.c.attempt_id))))
     query = query.order_by(rows.c.priority.desc(), rows.c.state_since, *rows.c[TASK_COLUMNS])
     return [

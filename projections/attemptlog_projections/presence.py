@@ -8,9 +8,11 @@ from uuid import UUID
 from sqlalchemy import select, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from attemptlog_events.reach import Reach
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import State
 from attemptlog_projections.bulk import write_rows
+from attemptlog_projections.reach import within
 from attemptlog_projections.rows import task_of
 from attemptlog_projections.tables import EXECUTORS, TABLES, TASK_COLUMNS
 
@@ -37,17 +39,18 @@ async def announce_executor(
     await write_rows(connection, EXECUTORS, [(name, now + timedelta(seconds=timeout), timeout, capacity)], "replace")
 
 
-async def live_executors(connection: AsyncConnection, now: datetime) -> list[Presence]:
-    rows = await connection.execute(select(EXECUTORS).where(EXECUTORS.c.expires_at > now).order_by(EXECUTORS.c.name))
+async def live_executors(connection: AsyncConnection, now: datetime, name: str | None = None) -> list[Presence]:
+    query = select(EXECUTORS).where(EXECUTORS.c.expires_at > now).order_by(EXECUTORS.c.name)
+    rows = await connection.execute(query if name is None else query.where(EXECUTORS.c.name == name))
     return [Presence(row.name, row.expires_at - timedelta(seconds=row.timeout), row.capacity) for row in rows]
 
 
-async def tasks_in_hand(connection: AsyncConnection, now: datetime) -> dict[str, list[InHand]]:
+async def tasks_in_hand(connection: AsyncConnection, now: datetime, reach: Reach) -> dict[str, list[InHand]]:
     """The queued and held attempts of each live executor."""
     alive = _LIVE.c.executor.in_(select(EXECUTORS.c.name).where(EXECUTORS.c.expires_at > now))
     # One branch for each index.
     columns = _LIVE.c[(*TASK_COLUMNS, "executor", "attempt_id", "try_number", "state")]
-    query = union_all(*(select(*columns).where(alive, it) for it in (_LIVE.c.held, _LIVE.c.state == "queued")))
+    query = union_all(*(select(*columns).where(alive, it, within(reach)) for it in (_LIVE.c.held, _LIVE.c.state == "queued")))
     found = defaultdict(list)
     for row in (await connection.execute(query)).mappings():
         found[row["executor"]].append(

@@ -7,8 +7,10 @@ from typing import Any
 from sqlalchemy import Select, and_, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from attemptlog_events.reach import EVERYTHING, Reach
 from attemptlog_events.task import Task
 from attemptlog_projections.bounded import each_row
+from attemptlog_projections.reach import within
 from attemptlog_projections.rows import key_hash, task_columns
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
 
@@ -18,25 +20,30 @@ _OF_LIVE_ATTEMPTS = _VALUES.join(
 )
 
 
-async def xcom_indexes(connection: AsyncConnection, task: Task, key: str) -> list[int]:
+async def xcom_indexes(connection: AsyncConnection, task: Task, key: str, reach: Reach = EVERYTHING) -> list[int]:
     """The map indexes, ascending, at which the task has this XCom. The task's own index is not looked at."""
-    return list(await connection.scalars(_with_key(task, key).order_by(_VALUES.c.map_index)))
+    return list(await connection.scalars(_with_key(task, key, reach).order_by(_VALUES.c.map_index)))
 
 
 async def xcoms(
-    connection: AsyncConnection, task: Task, key: str, indexes: Collection[int]
+    connection: AsyncConnection, task: Task, key: str, indexes: Collection[int], reach: Reach = EVERYTHING
 ) -> AsyncGenerator[tuple[int, str], None]:
     """Each of these map indexes that has the XCom, with its JSON, in no order."""
     if not (wanted := set(indexes)):
         return
     # A range, because a list of indexes can be longer than a database takes parameters.
-    query = (
-        _with_key(task, key).add_columns(_VALUES.c.value).where(_VALUES.c.map_index.between(min(wanted), max(wanted)))
-    )
+    in_range = _VALUES.c.map_index.between(min(wanted), max(wanted))
+    query = _with_key(task, key, reach).add_columns(_VALUES.c.value).where(in_range)
     async with aclosing(each_row(connection, query)) as rows:
         async for row in rows:
             if row["map_index"] in wanted:
                 yield row["map_index"], row["value"]
+
+
+async def has_instance_within(connection: AsyncConnection, task: Task, reach: Reach) -> bool:
+    """At any map index."""
+    query = select(_LIVE.c.map_index).filter_by(dag_id=task.dag_id, run_id=task.run_id, task_id=task.task_id)
+    return await connection.scalar(query.where(within(reach)).limit(1)) is not None
 
 
 async def result_of(connection: AsyncConnection, task: Task, try_number: int) -> str | None:
@@ -47,8 +54,8 @@ async def result_of(connection: AsyncConnection, task: Task, try_number: int) ->
     return found
 
 
-def _with_key(task: Task, key: str) -> Select[Any]:
+def _with_key(task: Task, key: str, reach: Reach) -> Select[Any]:
     wanted = {"dag_id": task.dag_id, "run_id": task.run_id, "task_id": task.task_id}
     wanted |= {"kind": "xcom", "key_hash": key_hash(key)}
     conditions = (_VALUES.c[name] == value for name, value in wanted.items())
-    return select(_VALUES.c.map_index).select_from(_OF_LIVE_ATTEMPTS).where(*conditions)
+    return select(_VALUES.c.map_index).select_from(_OF_LIVE_ATTEMPTS).where(*conditions, within(reach))

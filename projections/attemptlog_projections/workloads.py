@@ -6,16 +6,18 @@ from datetime import datetime
 from sqlalchemy import delete, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from attemptlog_events.reach import Reach
 from attemptlog_events.state import TaskState
 from attemptlog_events.task import Task
 from attemptlog_projections.bulk import select_rows, write_rows
+from attemptlog_projections.reach import within
 from attemptlog_projections.rows import state_of
 from attemptlog_projections.tables import MAILBOX, TABLES
 
 
-async def tasks_with_workloads(connection: AsyncConnection) -> list[TaskState]:
+async def tasks_with_workloads(connection: AsyncConnection, reach: Reach) -> list[TaskState]:
     """Oldest first. Airflow's `parallelism` bounds their number."""
-    query = select(TABLES.live).where(TABLES.live.c.has_workload).order_by(TABLES.live.c.state_since)
+    query = select(TABLES.live).where(TABLES.live.c.has_workload, within(reach)).order_by(TABLES.live.c.state_since)
     return [state_of(row) for row in (await connection.execute(query)).mappings()]
 
 

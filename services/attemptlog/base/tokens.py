@@ -1,5 +1,6 @@
 """Minting and checking tokens: HS512 JWTs, for people and programs (a scope) or for one attempt."""
 
+import hashlib
 import time
 import uuid
 from collections.abc import Sequence
@@ -11,6 +12,7 @@ from uuid import UUID
 import jwt
 
 from attemptlog.base.errors import BadInput, NotAllowed
+from attemptlog.base.revocation import Issue, Revoked
 from attemptlog.base.settings import Settings
 from attemptlog_events import limits
 from attemptlog_events.reach import EVERYTHING, Reach
@@ -20,8 +22,9 @@ Scope = Literal["read", "worker", "operator"]
 AUDIENCE = "attemptlog"
 ATTEMPT_AUDIENCE = "urn:airflow.apache.org:task"
 ATTEMPT_LIFETIME = 600
-# A release that knows no limits refuses this audience. It would ignore a claim, and show everything.
+# A release that knows no limits refuses these audiences. It would ignore a claim, and show everything.
 _LIMITED_AUDIENCE = "attemptlog:limited"
+_LIMITED_ATTEMPT_AUDIENCE = "attemptlog:limited-attempt"
 _ALGORITHM = "HS512"
 _LEEWAY = 10
 _SHORTEST_SECRET = 32
@@ -32,7 +35,8 @@ class Principal:
     subject: str
     scope: Scope
     expires: float
-    reach: Reach = EVERYTHING
+    reach: Reach
+    issue: Issue
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,8 +49,15 @@ class AttemptGrant:
     scope: str
     issued: float
     expires: float
-    # Whose token it was minted with.
-    actor: str | None = None
+    # A renewed token keeps the id of the first, so that revoking one revokes them all.
+    issue: Issue
+    # The token that it was minted with, whose reach it has and with which it is revoked.
+    minter: Issue | None
+    reach: Reach
+
+    @property
+    def actor(self) -> str | None:
+        return None if self.minter is None else self.minter.subject
 
 
 class Tokens:
@@ -54,7 +65,8 @@ class Tokens:
         if len(secret) < _SHORTEST_SECRET:
             raise BadInput(f"ATTEMPTLOG_JWT_SECRET needs {_SHORTEST_SECRET} characters or more; 64 are better")
         self.secrets = (secret, *previous)
-        # A worker sends the same token with every heartbeat. Only its expiry needs checking each time.
+        self.revoked = Revoked()
+        # A worker sends the same token with every heartbeat. Only expiry and revocation need checking each time.
         self._verified = lru_cache(maxsize=32768)(self._verify)
 
     @classmethod
@@ -67,8 +79,10 @@ class Tokens:
     def mint(self, subject: str, scope: Scope, lifetime: float, reach: Reach = EVERYTHING) -> str:
         if not _is_name(subject):
             raise BadInput(f"a token's subject has 1 to {limits.NAME_CHARACTERS} printable characters")
-        limited = {"aud": _LIMITED_AUDIENCE, "dags": reach.dags, "queues": reach.queues} if reach.is_limited else {}
-        return self._sign({"sub": subject, "scope": scope, "aud": AUDIENCE} | limited, lifetime)
+        if reach.queues and scope != "worker":
+            raise BadInput(f"only a token with the scope worker can be limited to queues, not one with {scope}")
+        audience = _LIMITED_AUDIENCE if reach.is_limited else AUDIENCE
+        return self._sign({"sub": subject, "scope": scope, "aud": audience}, reach, lifetime)
 
     def mint_for_attempt(
         self,
@@ -78,24 +92,35 @@ class Tokens:
         lifetime: float = ATTEMPT_LIFETIME,
         scope: Literal["execution", "workload"] = "execution",
         *,
-        actor: str | None = None,
+        using: Principal | AttemptGrant | None = None,
     ) -> str:
-        claims = {"sub": str(attempt_id), "scope": scope, "aud": ATTEMPT_AUDIENCE, "dispatch": dispatch}
+        """`using` is whoever asks for it, or the attempt's earlier token, which this one renews."""
+        reach = EVERYTHING if using is None else using.reach
+        audience = _LIMITED_ATTEMPT_AUDIENCE if reach.is_limited else ATTEMPT_AUDIENCE
+        claims: dict[str, Any] = {"sub": str(attempt_id), "scope": scope, "aud": audience, "dispatch": dispatch}
         claims["task"] = None if task is None else task.key
-        claims["actor"] = actor
-        return self._sign({name: value for name, value in claims.items() if value is not None}, lifetime)
+        if isinstance(using, Principal):
+            claims["minter"] = using.issue
+        elif using is not None:
+            claims |= {"minter": using.minter, "first": using.issue.token_id}
+        return self._sign(claims, reach, lifetime)
 
     def verify(self, token: str) -> Principal | AttemptGrant:
         """Raises NotAllowed, saying why."""
         holder = self._verified(token)
         if time.time() > holder.expires + _LEEWAY:
             raise NotAllowed("the token has expired")
+        if holder.issue in self.revoked:
+            raise NotAllowed("the token has been revoked")
+        if isinstance(holder, AttemptGrant) and holder.minter is not None and holder.minter in self.revoked:
+            raise NotAllowed("the token was minted with one that has been revoked")
         return holder
 
-    def _sign(self, claims: dict[str, Any], lifetime: float) -> str:
+    def _sign(self, claims: dict[str, Any], reach: Reach, lifetime: float) -> str:
         now = int(time.time())
+        claims |= {"dags": reach.dags or None, "queues": reach.queues or None}
         claims |= {"iat": now, "nbf": now, "exp": now + int(lifetime), "jti": uuid.uuid4().hex}
-        return jwt.encode(claims, self.secrets[0], _ALGORITHM)
+        return jwt.encode({name: it for name, it in claims.items() if it is not None}, self.secrets[0], _ALGORITHM)
 
     def _verify(self, token: str) -> Principal | AttemptGrant:
         for secret in self.secrets:
@@ -104,11 +129,11 @@ class Tokens:
                     token,
                     secret,
                     [_ALGORITHM],
-                    audience=[AUDIENCE, _LIMITED_AUDIENCE, ATTEMPT_AUDIENCE],
+                    audience=[AUDIENCE, _LIMITED_AUDIENCE, ATTEMPT_AUDIENCE, _LIMITED_ATTEMPT_AUDIENCE],
                     leeway=_LEEWAY,
                     options={"require": ["sub", "aud", "exp", "iat"]},
                 )
-                return _holder(claims)
+                return _holder(token, claims)
             except jwt.InvalidSignatureError:
                 continue
             except jwt.ExpiredSignatureError:
@@ -118,12 +143,23 @@ class Tokens:
         raise NotAllowed("the token was not signed with this service's key")
 
 
-def _holder(claims: dict[str, Any]) -> Principal | AttemptGrant:
+def holder_of(token: str) -> Principal | AttemptGrant:
+    """What a token says of itself, unchecked. That is enough to revoke it, whichever key signed it."""
+    try:
+        return _holder(token, jwt.decode(token, options={"verify_signature": False}))
+    except (jwt.InvalidTokenError, ValueError, TypeError, AttributeError, KeyError):
+        raise BadInput("that is not a token of attemptlog's; give all of it, with its two dots") from None
+
+
+def _holder(token: str, claims: dict[str, Any]) -> Principal | AttemptGrant:
+    reach = Reach(tuple(claims.get("dags", ())), tuple(claims.get("queues", ())))
+    # Another program may sign tokens with no id. The signature is left out, as base64 can spell it in several ways.
+    token_id = claims.get("first") or claims.get("jti") or hashlib.sha256(token.rpartition(".")[0].encode()).hexdigest()
+    issue = Issue(str(token_id), claims["sub"], float(claims["iat"]))
     if claims["aud"] in (AUDIENCE, [AUDIENCE], _LIMITED_AUDIENCE):
         if claims.get("scope") not in get_args(Scope) or not _is_name(claims["sub"]):
             raise ValueError("it lacks a subject or a known scope")
-        reach = Reach(tuple(claims.get("dags", ())), tuple(claims.get("queues", ())))
-        return Principal(claims["sub"], claims["scope"], float(claims["exp"]), reach)
+        return Principal(claims["sub"], claims["scope"], float(claims["exp"]), reach, issue)
     return AttemptGrant(
         attempt_id=UUID(claims["sub"]),
         task=Task.from_key(claims["task"]) if "task" in claims else None,
@@ -131,7 +167,9 @@ def _holder(claims: dict[str, Any]) -> Principal | AttemptGrant:
         scope=claims.get("scope", "execution"),
         issued=float(claims["iat"]),
         expires=float(claims["exp"]),
-        actor=claims.get("actor"),
+        issue=issue,
+        minter=Issue(*claims["minter"]) if "minter" in claims else None,
+        reach=reach,
     )
 
 

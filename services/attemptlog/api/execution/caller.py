@@ -14,6 +14,7 @@ from attemptlog.base.tokens import ATTEMPT_LIFETIME, AttemptGrant
 from attemptlog.log.interface import Message
 from attemptlog.tables.database import reading
 from attemptlog_events import limits
+from attemptlog_events.reach import Reach
 from attemptlog_events.records import Decision
 from attemptlog_events.state import TaskState
 from attemptlog_events.task import Task
@@ -34,6 +35,10 @@ class Caller:
         self.refreshed_token: str | None = None
         self._grant = _grant(context, authorization, starting)
         self._task = self._grant.task
+
+    @property
+    def reach(self) -> Reach:
+        return self._grant.reach
 
     def is_named(self, spelling: str) -> bool:
         return spelling == str(self._grant.attempt_id)
@@ -57,7 +62,7 @@ class Caller:
             live = await get_task(connection, task)
             if live is not None and live.attempt_id == attempt_id:
                 return live
-            archived = await find_attempt(connection, attempt_id) is not None
+            archived = await find_attempt(connection, attempt_id, self.reach) is not None
         raise self._absent(f"attempt {attempt_id} is not the live attempt of {task}", archived=archived)
 
     async def send(self, command: dict[str, object]) -> Decision:
@@ -91,7 +96,7 @@ class Caller:
         grant = self._grant
         lifetime = max(grant.expires - grant.issued if grant.scope == "execution" else 0, ATTEMPT_LIFETIME)
         self.refreshed_token = self.context.tokens.mint_for_attempt(
-            grant.attempt_id, self._task, dispatch, lifetime, actor=grant.actor
+            grant.attempt_id, self._task, dispatch, lifetime, using=grant
         )
 
     def _refusal(self, decision: Decision) -> Refusal:

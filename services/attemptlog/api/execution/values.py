@@ -58,6 +58,7 @@ async def _place(
 
 
 async def _readable(
+    caller: AnyAttempt,
     place: Annotated[_Place, Depends(_place)],
     include_prior_dates: Annotated[bool, Query(description="Not supported")] = False,
     previous_iteration: Annotated[bool, Query(description="Not supported")] = False,
@@ -65,7 +66,17 @@ async def _readable(
     if include_prior_dates or previous_iteration:
         # Not 404, which a worker would read as None.
         raise not_supported("include_prior_dates" if include_prior_dates else "previous_iteration", 400)
+    if not await _may_read(caller, place.task):
+        raise Refusal(403, f"the token is limited to {caller.reach}, so it cannot read the XComs of {place.task}")
     return place
+
+
+async def _may_read(caller: Caller, task: Task) -> bool:
+    if not (has_dag := caller.reach.has_dag(task.dag_id)) or not caller.reach.queues:
+        return has_dag
+    await caller.context.catch_up()
+    async with reading(caller.context.engine) as connection:
+        return await values.has_instance_within(connection, task, caller.reach)
 
 
 async def _writable(caller: AnyAttempt, place: Annotated[_Place, Depends(_place)]) -> _Place:
@@ -125,7 +136,7 @@ async def count_xcoms(caller: AnyAttempt, place: Readable) -> Response:
     """Answers with `Content-Range: map_indexes COUNT`."""
     await caller.context.catch_up()
     async with reading(caller.context.engine) as connection:
-        indexes = await values.xcom_indexes(connection, place.task, place.key)
+        indexes = await values.xcom_indexes(connection, place.task, place.key, caller.reach)
     return Response(headers={"Content-Range": f"map_indexes {len(indexes)}"})
 
 
@@ -135,7 +146,7 @@ async def get_xcom(caller: AnyAttempt, place: Readable) -> Response:
     task = place.task
     await caller.context.catch_up(task)
     async with reading(caller.context.engine) as connection:
-        found = [value async for _, value in values.xcoms(connection, task, place.key, [task.map_index])]
+        found = [value async for _, value in values.xcoms(connection, task, place.key, [task.map_index], caller.reach)]
     if not found:
         raise refusal(404, "not_found", f"{task} has no XCom {place.key!r}")
     return EncodedJson(msgspec.json.encode({"key": place.key, "value": msgspec.Raw(found[0])}))
@@ -157,8 +168,9 @@ async def _sequence(caller: Caller, place: _Place, wanted: slice, keep: Callable
     # A mapped task's instances lie in every partition.
     await caller.context.catch_up()
     async with reading(caller.context.engine) as connection:
-        indexes = (await values.xcom_indexes(connection, place.task, place.key))[wanted]
-        kept = {index: keep(value) async for index, value in values.xcoms(connection, place.task, place.key, indexes)}
+        indexes = (await values.xcom_indexes(connection, place.task, place.key, caller.reach))[wanted]
+        found = values.xcoms(connection, place.task, place.key, indexes, caller.reach)
+        kept = {index: keep(value) async for index, value in found}
     return [kept[index] for index in indexes if index in kept]
 
 

@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from attemptlog.api.shared.announced import Announced
 from attemptlog.base.errors import BadInput
 from attemptlog.client.runs import Run, parse_run
 from attemptlog.client.workers import Capacity
@@ -21,7 +22,8 @@ async def lack_of_takers(connection: AsyncConnection, state: TaskState) -> str:
     if state.policy.run is None or state.state not in _PENDING:
         return ""
     alive = await live_executors(connection, datetime.now(UTC))
-    workers = {it.name: Capacity.model_validate_json(it.capacity or "{}") for it in alive}
+    # To a worker whose token leaves the task out, it does not exist. The reverse must hold too.
+    workers: dict[str, Capacity] = {it.name: said for it in alive if (said := Announced.of(it)).reach.has(state)}
     if (reason := _reason(state, {name: it for name, it in workers.items() if it.queues})) is None:
         return ""
     if silent := sum(it.queues is None for it in workers.values()):

@@ -6,9 +6,10 @@ from uuid import UUID
 from fastapi import APIRouter, Request
 from pydantic import BaseModel, ConfigDict, Field
 
-from attemptlog.api.shared.auth import Worker
+from attemptlog.api.shared.auth import LimitedWorker
 from attemptlog.api.shared.bodies import documented_body, read_model
 from attemptlog.api.shared.context import Context
+from attemptlog.api.v1.command_rights import require_tasks
 from attemptlog.base.tokens import ATTEMPT_LIFETIME
 from attemptlog_events.fields import Count, Seconds
 from attemptlog_events.task import Task
@@ -36,12 +37,13 @@ router = APIRouter()
 
 
 @router.post("/v1/attempt-tokens", **documented_body(_SCHEMA))
-async def mint_attempt_token(request: Request, context: Context, caller: Worker) -> AttemptToken:
+async def mint_attempt_token(request: Request, context: Context, caller: LimitedWorker) -> AttemptToken:
     """A token for /execution/ that acts as one dispatch of one attempt, and as nothing else.
 
-    Its commands have the caller as their actor.
+    Its commands have the caller as their actor. It has the caller's limits, and is revoked with the caller's token.
     """
     wanted = await read_model(request, TokenRequest)
+    await require_tasks(context, caller.reach, [wanted.task])
     lifetime = min(wanted.lifetime or ATTEMPT_LIFETIME, _LONGEST_LIFETIME)
     attempt = wanted.attempt_id, wanted.task, wanted.dispatch
-    return AttemptToken(token=context.tokens.mint_for_attempt(*attempt, lifetime, actor=caller.subject))
+    return AttemptToken(token=context.tokens.mint_for_attempt(*attempt, lifetime, using=caller))

@@ -6,10 +6,10 @@ from typing import Annotated, Any
 from uuid import UUID
 
 import msgspec
-from fastapi import APIRouter, Depends, Query, Request, Response
+from fastapi import APIRouter, Depends, HTTPException, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from attemptlog.api.shared.auth import Worker
+from attemptlog.api.shared.auth import LimitedWorker
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import Limit
 from attemptlog.api.v1.offers.board import Board, Wish
@@ -49,8 +49,8 @@ def _many(description: str, most: int = 200) -> Any:
 
 
 async def _wish(
-    _: Worker,
-    queue: Annotated[list[Name], _many(f"Default: `{DEFAULT_QUEUE}`", 64)],
+    caller: LimitedWorker,
+    queue: Annotated[list[Name], _many(f"Default: those that the token is limited to, or `{DEFAULT_QUEUE}`", 64)],
     allow: Annotated[list[Text], _many("Runs whose command this admits, as for `worker --allow`")],
     has: Annotated[list[Name], _many("Runs that have this key. With neither `allow` nor `has`, every run")],
     only: Annotated[list[Text], _many("KEY or KEY=GLOB. If given, a run may have no other key")],
@@ -59,7 +59,12 @@ async def _wish(
     limit: Limit = 10,
 ) -> Wish:
     runs = RunFilter(tuple(allow), tuple(has), tuple(only), first_release=bool(allow) and not (queue or has or only))
-    return Wish(set(queue or [DEFAULT_QUEUE]), runs, limit, frozenset(skip), frozenset(skip_partition))
+    reach = caller.reach
+    for name in queue:
+        if not reach.has_queue(name):
+            raise HTTPException(403, f"the token is limited to {reach}, which leaves out the queue {name!r}")
+    queues = set(queue or reach.queues or [DEFAULT_QUEUE])
+    return Wish(queues, runs, limit, frozenset(skip), frozenset(skip_partition), reach)
 
 
 @router.get("/claimable", response_model=Offers, responses={400: {"description": "A bad pattern"}})

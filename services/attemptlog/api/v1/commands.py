@@ -7,17 +7,18 @@ from uuid import UUID
 from fastapi import APIRouter, HTTPException, Request, Response
 from pydantic_core import from_json, to_json
 
-from attemptlog.api.shared.auth import Worker
+from attemptlog.api.shared.auth import LimitedWorker
 from attemptlog.api.shared.bodies import read_body
 from attemptlog.api.shared.context import ApiContext, Context
 from attemptlog.api.shared.spool import Spool
+from attemptlog.api.v1.command_rights import require_tasks, require_type
 from attemptlog.base.tokens import Principal
 from attemptlog.log.interface import Message
 from attemptlog_events import limits
 from attemptlog_events.commands import Command
 from attemptlog_events.decoding import InvalidCommand, decode_command
-
-_WORKER_COMMANDS = frozenset({"queue", "start", "heartbeat", "finish", "executor-event", "put-value", "delete-value"})
+from attemptlog_events.reach import Reach
+from attemptlog_events.task import Task
 
 
 def _one_or_many(name: str, most: int) -> dict[str, Any]:
@@ -39,7 +40,7 @@ router = APIRouter()
         413: {"description": "The body, the list or a command is over its limit"},
     },
 )
-async def send_commands(request: Request, context: Context, caller: Worker) -> Response:
+async def send_commands(request: Request, context: Context, caller: LimitedWorker) -> Response:
     """Decides one command or a list. `actor` becomes the token's subject. With `attempt_id`, `task` may be left out."""
     messages, is_list = await _read_commands(request, context, caller)
     # The answer to a `start` holds its deferral, so a short list can have a very long answer.
@@ -55,7 +56,10 @@ async def _read_commands(request: Request, context: ApiContext, caller: Principa
         raise HTTPException(413, f"a list holds at most {limits.BATCH_RECORDS} commands")
     if not all(isinstance(item, dict) for item in documents):
         raise HTTPException(400, "the body must be a JSON object or a list of them")
-    return [_message(await _with_task(context, item), caller) for item in documents], isinstance(document, list)
+    read = [_message(await _with_task(context, item, caller.reach), caller) for item in documents]
+    if caller.reach.is_limited:
+        await require_tasks(context, caller.reach, dict.fromkeys(task for _, task in read if task))
+    return [message for message, _ in read], isinstance(document, list)
 
 
 def _parse(body: bytes) -> Any:
@@ -65,19 +69,19 @@ def _parse(body: bytes) -> Any:
         raise HTTPException(400, f"the body is not JSON: {error}") from None
 
 
-async def _with_task(context: ApiContext, document: dict[str, Any]) -> dict[str, Any]:
+async def _with_task(context: ApiContext, document: dict[str, Any], reach: Reach) -> dict[str, Any]:
     if document.get("task") is not None or not isinstance(document.get("attempt_id"), str):
         return document
     try:
         attempt_id = UUID(document["attempt_id"])
     except ValueError:
         return document
-    if (found := await context.find_attempt(attempt_id)) is None:
+    if (found := await context.find_attempt(attempt_id, reach)) is None:
         raise HTTPException(404, f"attempt_id: no task has the attempt {attempt_id}; nothing was sent")
     return document | {"task": found[0]}
 
 
-def _message(document: dict[str, Any], caller: Principal) -> Message:
+def _message(document: dict[str, Any], caller: Principal) -> tuple[Message, Task | None]:
     """A malformed command goes to the writer too: only the writer decides, and the stream keeps what was tried."""
     try:
         value = to_json(document | {"actor": caller.subject})
@@ -89,8 +93,7 @@ def _message(document: dict[str, Any], caller: Principal) -> Message:
         read: Command | InvalidCommand = decode_command(value)
     except InvalidCommand as error:
         read = error
-    if caller.scope == "worker" and read.type not in _WORKER_COMMANDS:
-        raise HTTPException(403, f"a worker's token may send only {', '.join(sorted(_WORKER_COMMANDS))}")
+    require_type(caller, read)
     if isinstance(read, InvalidCommand):
-        return Message(value, None if read.task is None else read.task.key.encode())
-    return Message(value, read.key_on_log.encode())
+        return Message(value, None if read.task is None else read.task.key.encode()), read.task
+    return Message(value, read.key_on_log.encode()), read.task

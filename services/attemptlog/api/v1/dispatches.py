@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from fastapi import APIRouter
 
-from attemptlog.api.shared.auth import Reader
+from attemptlog.api.shared.auth import LimitedReader
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import Fresh, NamedTask
 from attemptlog.client.dispatches import Dispatches, DispatchView
@@ -18,21 +18,21 @@ router = APIRouter(prefix="/v1/dispatches")
 
 
 @router.get("")
-async def list_dispatches(context: Context, _: Reader, fresh: Fresh = None) -> Dispatches:
+async def list_dispatches(context: Context, caller: LimitedReader, fresh: Fresh = None) -> Dispatches:
     """Every dispatch that has not ended. Those of one task are in the order of their turns."""
     await context.freshen(fresh)
     async with reading(context.engine) as connection:
-        states = await tasks_with_workloads(connection)
+        states = await tasks_with_workloads(connection, caller.reach)
         stored = await stored_workloads(connection, datetime.now(UTC))
     return Dispatches(dispatches=[view for state in states for view in _views(state, stored)])
 
 
 @router.get("/task")
-async def dispatches_of_task(context: Context, _: Reader, task: NamedTask, fresh: Fresh = None) -> Dispatches:
+async def dispatches_of_task(context: Context, caller: LimitedReader, task: NamedTask, fresh: Fresh = None) -> Dispatches:
     """The same for one task, so that `fresh` waits for its partition alone."""
     await context.freshen(fresh, task)
     async with reading(context.engine) as connection:
-        if (state := await get_task(connection, task)) is None:
+        if (state := await get_task(connection, task)) is None or not caller.reach.has(state):
             return Dispatches(dispatches=[])
         return Dispatches(dispatches=list(_views(state, await stored_workloads(connection, datetime.now(UTC)))))
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from fastapi import APIRouter
 
-from attemptlog.api.shared.auth import Reader
+from attemptlog.api.shared.auth import LimitedReader
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import Fresh
 from attemptlog.client.lock_views import HolderView, Locks, LockView, WaiterView
@@ -17,15 +17,15 @@ router = APIRouter(prefix="/v1")
 
 
 @router.get("/locks")
-async def list_locks(context: Context, _: Reader, fresh: Fresh = None) -> Locks:
+async def list_locks(context: Context, caller: LimitedReader, fresh: Fresh = None) -> Locks:
     """Each lock that is held or waited for, with its holders, and its first waiters in the order of their turns."""
     await context.freshen(fresh)
     holding: defaultdict[str, list[Holder]] = defaultdict(list)
     waiting: defaultdict[str, list[Waiter]] = defaultdict(list)
     async with reading(context.engine) as connection:
-        for holder in await holders(connection):
+        for holder in await holders(connection, reach=caller.reach):
             holding[holder.slot.lock].append(holder)
-        for waiter in await waiters(connection, _WAITERS_SHOWN):
+        for waiter in await waiters(connection, _WAITERS_SHOWN, caller.reach):
             for name in waiter.locks:
                 waiting[name].append(waiter)
     return Locks(locks=[_view(name, holding[name], waiting[name]) for name in sorted({*holding, *waiting})])

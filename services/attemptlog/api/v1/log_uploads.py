@@ -58,7 +58,7 @@ async def write_logs(
     if isinstance(holder, AttemptGrant) and progress is not None and progress.is_running(dispatch):
         lifetime = holder.expires - holder.issued
         if time.time() - holder.issued > lifetime * _RENEWED_AFTER_SHARE:
-            renewed = context.tokens.mint_for_attempt(attempt_id, holder.task, dispatch, lifetime, actor=holder.actor)
+            renewed = context.tokens.mint_for_attempt(attempt_id, holder.task, dispatch, lifetime, using=holder)
             response.headers["Refreshed-API-Token"] = renewed
 
 
@@ -66,7 +66,7 @@ async def _store(
     context: ApiContext, holder: Principal | AttemptGrant, chunk: tuple[UUID, int, int, bytes], last: bool
 ) -> Progress | None:
     # An operator may also bring the logs of attempts that ran elsewhere.
-    is_operator = isinstance(holder, Principal) and holder.scope == "operator"
+    is_operator = isinstance(holder, Principal) and holder.scope == "operator" and not holder.reach.is_limited
     progress = None if is_operator else await _progress(context, holder, *chunk[:2])
     try:
         if progress is None or _is_in_time(holder, progress):
@@ -88,18 +88,27 @@ def _require_scope(holder: Principal | AttemptGrant, attempt_id: UUID, dispatch:
 
 async def _progress(context: ApiContext, holder: Principal | AttemptGrant, attempt_id: UUID, dispatch: int) -> Progress:
     """A refusal is never made from tables that lag."""
-    async with reading(context.engine) as connection:
-        found = await attempt_progress(connection, attempt_id)
+    found = await _progress_in_reach(context, holder, attempt_id)
     if found is None or found.dispatch < dispatch:
         named = holder.task if isinstance(holder, AttemptGrant) else None
         await context.catch_up(found.task if found else named)
-        async with reading(context.engine) as connection:
-            found = await attempt_progress(connection, attempt_id)
+        found = await _progress_in_reach(context, holder, attempt_id)
     if found is None:
         raise NotFound(f"no task has the attempt {attempt_id}")
     if found.dispatch < dispatch:
         raise HTTPException(409, f"the attempt has had no dispatch {dispatch}")
     return found
+
+
+async def _progress_in_reach(context: ApiContext, holder: Principal | AttemptGrant, attempt_id: UUID) -> Progress | None:
+    async with reading(context.engine) as connection:
+        found = await attempt_progress(connection, attempt_id)
+    if found is None or not holder.reach.is_limited:
+        return found
+    # The task of an attempt's token was checked when it was minted, but its UUID is whichever was asked for.
+    if isinstance(holder, AttemptGrant):
+        return found if found.task == holder.task else None
+    return found if await context.reaches(holder.reach, found.task) else None
 
 
 def _is_in_time(holder: Principal | AttemptGrant, progress: Progress) -> bool:

@@ -12,10 +12,9 @@ from fastapi import APIRouter, Depends, Query
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 
-from attemptlog.api.shared.auth import Reader
 from attemptlog.api.shared.context import ApiContext, Context
 from attemptlog.api.shared.log_store import PAGES, WHOLE_LOGS, in_thread
-from attemptlog.api.shared.parameters import Limit, NamedTask, unknown
+from attemptlog.api.shared.parameters import Limit, NamedTask, VisibleTask, unknown
 from attemptlog.api.v1 import log_uploads
 from attemptlog.api.v1.log_uploads import BINARY, LARGEST_OFFSET
 from attemptlog.base import clock
@@ -70,8 +69,7 @@ class _Try:
 
 async def _find_try(
     context: Context,
-    _: Reader,
-    task: NamedTask,
+    task: VisibleTask,
     try_number: Annotated[int | None, Query(ge=0, le=limits.INTEGER, description="Default: log_try_number")] = None,
 ) -> _Try:
     await context.freshen(None, task)

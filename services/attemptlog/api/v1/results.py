@@ -5,9 +5,8 @@ from typing import Annotated
 import msgspec
 from fastapi import APIRouter, Query
 
-from attemptlog.api.shared.auth import Reader
 from attemptlog.api.shared.context import Context
-from attemptlog.api.shared.parameters import Fresh, NamedTask, unknown
+from attemptlog.api.shared.parameters import Fresh, VisibleTask, unknown
 from attemptlog.base.errors import NotFound
 from attemptlog.client.pages import TryResult
 from attemptlog.tables.database import reading
@@ -21,8 +20,7 @@ router = APIRouter(prefix="/v1")
 @router.get("/result", responses={404: {"description": "No such task or try"}})
 async def read_result(
     context: Context,
-    _: Reader,
-    task: NamedTask,
+    task: VisibleTask,
     try_number: Annotated[int | None, Query(ge=1, le=limits.TRY_NUMBER)] = None,
     fresh: Fresh = None,
 ) -> TryResult:

@@ -8,7 +8,7 @@ from typing import Annotated
 from cryptography.fernet import Fernet, InvalidToken, MultiFernet
 from fastapi import APIRouter, Header, HTTPException, Query, Request, Response
 
-from attemptlog.api.shared.auth import Operator, Worker
+from attemptlog.api.shared.auth import LimitedWorker, Operator
 from attemptlog.api.shared.bodies import read_body
 from attemptlog.api.shared.context import ApiContext, Context
 from attemptlog.api.shared.parameters import NamedTask
@@ -54,12 +54,12 @@ async def put_workload(
     responses={200: {"content": _BINARY}, 404: {"description": "It was never stored, has expired or was deleted"}},
 )
 async def get_workload(
-    context: Context, _: Worker, workload_id: Name, claim_key: Annotated[str, Header(alias=CLAIM_KEY_HEADER)] = ""
+    context: Context, caller: LimitedWorker, workload_id: Name, claim_key: Annotated[str, Header(alias=CLAIM_KEY_HEADER)] = ""
 ) -> Response:
     """Only for the worker that claimed the dispatch, as its claim key proves, and only while its hold lasts."""
     async with reading(context.engine) as connection:
         found = await workloads.get_workload(connection, workload_id, datetime.now(UTC))
-    if found is None:
+    if found is None or not await context.reaches(caller.reach, found[0]):
         raise NotFound(f"the mailbox has no workload {workload_id}")
     task, sealed = found
     await context.catch_up(task)

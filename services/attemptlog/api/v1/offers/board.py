@@ -15,6 +15,7 @@ from attemptlog.api.v1.offers.journal import Journal, Sequences
 from attemptlog.api.v1.offers.run_filter import RunFilter
 from attemptlog.api.v1.offers.search import Search, within_bytes
 from attemptlog.tables.database import reading
+from attemptlog_events.reach import EVERYTHING, Reach
 from attemptlog_projections.claims import Line, Waiting
 from attemptlog_projections.projection import read_checkpoints
 
@@ -29,6 +30,7 @@ class Wish(NamedTuple):
     limit: int
     skip: frozenset[UUID]
     skip_partitions: frozenset[int]
+    reach: Reach = EVERYTHING
 
 
 class Board:
@@ -47,7 +49,7 @@ class Board:
         unusable = self.journal.far_behind(self._projected) | self._context.gateway.unreadable.keys()
         found: list[Waiting] = []
         for queue in wish.queues:
-            search = self._search(queue, wish.runs, wish.skip_partitions | unusable)
+            search = self._search(queue, wish.runs, wish.skip_partitions | unusable, wish.reach)
             async with search.lock:
                 first = await search.first(wish.limit + len(wish.skip), self._projected)
             found = within_bytes(sorted(found + [it for it in first if it.attempt_id not in wish.skip])[: wish.limit])
@@ -67,8 +69,8 @@ class Board:
                 self._projected = {partition: it.sequence for partition, it in checkpoints.items()}
                 self._projected_at = began
 
-    def _new_search(self, queue: str, runs: RunFilter, except_partitions: frozenset[int]) -> Search:
-        return Search(Line(queue, runs.mentions(), except_partitions), runs, self.journal, self._connect)
+    def _new_search(self, queue: str, runs: RunFilter, except_partitions: frozenset[int], reach: Reach) -> Search:
+        return Search(Line(queue, runs.mentions(), except_partitions, reach), runs, self.journal, self._connect)
 
     @asynccontextmanager
     async def _connect(self) -> AsyncIterator[AsyncConnection]:
