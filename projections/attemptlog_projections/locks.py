@@ -44,7 +44,9 @@ class Waiter(NamedTuple):
         return (slot.attempt_id, slot.dispatch, slot.task) == (self.attempt_id, self.dispatch, self.task)
 
 
-async def holders(connection: AsyncConnection, names: Sequence[str] | None = None, reach: Reach = EVERYTHING) -> list[Holder]:
+async def holders(
+    connection: AsyncConnection, names: Sequence[str] | None = None, reach: Reach = EVERYTHING
+) -> list[Holder]:
     is_live, is_archived = (
         and_(*(table.c[name] == _SLOTS.c[name] for name in (*TASK_COLUMNS, "attempt_id")))
         for table in (_LIVE, _HISTORY)

@@ -50,7 +50,9 @@ async def tasks_in_hand(connection: AsyncConnection, now: datetime, reach: Reach
     alive = _LIVE.c.executor.in_(select(EXECUTORS.c.name).where(EXECUTORS.c.expires_at > now))
     # One branch for each index.
     columns = _LIVE.c[(*TASK_COLUMNS, "executor", "attempt_id", "try_number", "state")]
-    query = union_all(*(select(*columns).where(alive, it, within(reach)) for it in (_LIVE.c.held, _LIVE.c.state == "queued")))
+    query = union_all(
+        *(select(*columns).where(alive, it, within(reach)) for it in (_LIVE.c.held, _LIVE.c.state == "queued"))
+    )
     found = defaultdict(list)
     for row in (await connection.execute(query)).mappings():
         found[row["executor"]].append(

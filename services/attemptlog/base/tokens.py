@@ -77,8 +77,7 @@ class Tokens:
         return cls(settings.jwt_secret.get_secret_value(), [old.strip() for old in previous.split(",") if old.strip()])
 
     def mint(self, subject: str, scope: Scope, lifetime: float, reach: Reach = EVERYTHING) -> str:
-        if not _is_name(subject):
-            raise BadInput(f"a token's subject has 1 to {limits.NAME_CHARACTERS} printable characters")
+        require_subject(subject)
         if reach.queues and scope != "worker":
             raise BadInput(f"only a token with the scope worker can be limited to queues, not one with {scope}")
         audience = _LIMITED_AUDIENCE if reach.is_limited else AUDIENCE
@@ -171,6 +170,11 @@ def _holder(token: str, claims: dict[str, Any]) -> Principal | AttemptGrant:
         minter=Issue(*claims["minter"]) if "minter" in claims else None,
         reach=reach,
     )
+
+
+def require_subject(subject: str) -> None:
+    if not _is_name(subject):
+        raise BadInput(f"a token's subject has 1 to {limits.NAME_CHARACTERS} printable characters")
 
 
 def _is_name(subject: str) -> bool:

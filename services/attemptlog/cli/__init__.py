@@ -7,6 +7,7 @@ from attemptlog.cli.app import main
 __all__ = ["main"]
 
 for _module in (
+    "access",
     "audit",
     "demo.command",
     "files",

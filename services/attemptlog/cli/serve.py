@@ -1,7 +1,6 @@
 """The commands that set up and run services."""
 
 import asyncio
-import getpass
 import os
 from enum import StrEnum
 from typing import Annotated, Any, cast
@@ -24,12 +23,6 @@ class RoleName(StrEnum):
     api = "api"
     scheduler = "scheduler"
     notifier = "notifier"
-
-
-class ScopeName(StrEnum):
-    read = "read"
-    worker = "worker"
-    operator = "operator"
 
 
 @command()
@@ -97,23 +90,3 @@ async def init(
         note(remark)
     where = "Kafka" if settings.kafka_bootstrap_servers else settings.embedded_log
     note(f"the log ({where}) and the tables are ready")
-
-
-@command()
-def token(
-    settings: Settings,
-    scope: Annotated[ScopeName, typer.Option(help="What the holder may do.")] = ScopeName.operator,
-    subject: Annotated[str | None, typer.Option(help="Recorded as the actor. Default: your user name.")] = None,
-    ttl: Annotated[int, typer.Option(min=1, max=10 * 365 * 86400, help="Its lifetime in seconds.")] = 30 * 86400,
-) -> None:
-    """Mint a token. This needs ATTEMPTLOG_JWT_SECRET, and no service."""
-    from attemptlog.base.tokens import Tokens
-
-    print(Tokens.from_settings(settings).mint(subject or _user_name(scope), scope.value, ttl))
-
-
-def _user_name(fallback: str) -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return str(fallback)

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple, Protocol
 
 from attemptlog_events import limits
 
-Stream = Literal["commands", "decisions", "snapshots", "events", "notifier"]
+# Of "layout", only partition 0 is used.
+Stream = Literal["commands", "decisions", "snapshots", "events", "notifier", "layout"]
 Headers = Sequence[tuple[str, bytes]]
 STREAMS: tuple[Stream, ...] = ("commands", "decisions", "snapshots")
 # These exist once a notifier has added them.

@@ -19,6 +19,7 @@ from attemptlog.base.tokens import Tokens
 from attemptlog.log import create_log, open_log
 from attemptlog.log.gateway import Gateway
 from attemptlog.log.interface import Log
+from attemptlog.log.revocations import RevocationReader
 from attemptlog.notifier.webhooks import configured_webhooks
 from attemptlog.runtime.gauges import Gauges
 from attemptlog.runtime.http import HttpServer
@@ -109,6 +110,10 @@ async def running(
             from attemptlog.api.app import create_app
             from attemptlog.api.shared.context import ApiContext
 
+            # Before the first request, so that a restart lets no revoked token in.
+            revocations = RevocationReader(log, tokens.revoked.add)
+            await wait_for_log(revocations.load, listener)
+            process.start(revocations.follow())
             process.start(gateway.run())
             app = create_app(ApiContext(settings, log, gateway, engine, tokens, process.problems))
         else:

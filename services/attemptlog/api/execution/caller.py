@@ -62,7 +62,8 @@ class Caller:
             live = await get_task(connection, task)
             if live is not None and live.attempt_id == attempt_id:
                 return live
-            archived = await find_attempt(connection, attempt_id, self.reach) is not None
+            found = await find_attempt(connection, attempt_id)
+        archived = found is not None and found[0] == task
         raise self._absent(f"attempt {attempt_id} is not the live attempt of {task}", archived=archived)
 
     async def send(self, command: dict[str, object]) -> Decision:

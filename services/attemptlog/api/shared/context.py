@@ -17,7 +17,7 @@ from attemptlog.log.gateway import Gateway
 from attemptlog.log.interface import Log
 from attemptlog.log.placement import partition_of
 from attemptlog.tables.database import reading, wait_for_tables
-from attemptlog_events.reach import Reach
+from attemptlog_events.reach import EVERYTHING, Reach
 from attemptlog_events.task import Task
 from attemptlog_projections.queries import find_attempt, get_task
 
@@ -68,14 +68,17 @@ class ApiContext:
             # The request may have been answered long ago, so nobody else would hear of it.
             logger.exception("waiting for the tables failed")
 
-    async def find_attempt(self, attempt_id: UUID) -> tuple[Task, int] | None:
+    async def find_attempt(self, attempt_id: UUID, reach: Reach = EVERYTHING) -> tuple[Task, int] | None:
         """An attempt's task and try. "Unknown" is never said from tables that lag."""
-        async with reading(self.engine) as connection:
-            if found := await find_attempt(connection, attempt_id):
-                return found
+        if found := await self._find_attempt(attempt_id, reach):
+            return found
         await self.catch_up()
+        return await self._find_attempt(attempt_id, reach)
+
+    async def _find_attempt(self, attempt_id: UUID, reach: Reach) -> tuple[Task, int] | None:
         async with reading(self.engine) as connection:
-            return await find_attempt(connection, attempt_id)
+            found = await find_attempt(connection, attempt_id)
+        return found if found and await self.reaches(reach, found[0]) else None
 
     async def reaches(self, reach: Reach, task: Task) -> bool:
         """A task that is not registered is in no queue. "No" is never said from tables that lag."""

@@ -28,7 +28,9 @@ async def list_dispatches(context: Context, caller: LimitedReader, fresh: Fresh 
 
 
 @router.get("/task")
-async def dispatches_of_task(context: Context, caller: LimitedReader, task: NamedTask, fresh: Fresh = None) -> Dispatches:
+async def dispatches_of_task(
+    context: Context, caller: LimitedReader, task: NamedTask, fresh: Fresh = None
+) -> Dispatches:
     """The same for one task, so that `fresh` waits for its partition alone."""
     await context.freshen(fresh, task)
     async with reading(context.engine) as connection:

@@ -100,7 +100,9 @@ async def _progress(context: ApiContext, holder: Principal | AttemptGrant, attem
     return found
 
 
-async def _progress_in_reach(context: ApiContext, holder: Principal | AttemptGrant, attempt_id: UUID) -> Progress | None:
+async def _progress_in_reach(
+    context: ApiContext, holder: Principal | AttemptGrant, attempt_id: UUID
+) -> Progress | None:
     async with reading(context.engine) as connection:
         found = await attempt_progress(connection, attempt_id)
     if found is None or not holder.reach.is_limited:

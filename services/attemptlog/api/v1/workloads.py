@@ -54,7 +54,10 @@ async def put_workload(
     responses={200: {"content": _BINARY}, 404: {"description": "It was never stored, has expired or was deleted"}},
 )
 async def get_workload(
-    context: Context, caller: LimitedWorker, workload_id: Name, claim_key: Annotated[str, Header(alias=CLAIM_KEY_HEADER)] = ""
+    context: Context,
+    caller: LimitedWorker,
+    workload_id: Name,
+    claim_key: Annotated[str, Header(alias=CLAIM_KEY_HEADER)] = "",
 ) -> Response:
     """Only for the worker that claimed the dispatch, as its claim key proves, and only while its hold lasts."""
     async with reading(context.engine) as connection:
