@@ -6,6 +6,7 @@ import sys
 import time
 from datetime import UTC, datetime
 from enum import StrEnum
+from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -100,8 +101,6 @@ def _revocation(text: str | None, subject: str | None, why: str | None) -> "Revo
 
 
 async def _print_revocations(settings: Settings, output: Format) -> None:
-    from operator import itemgetter
-
     from msgspec.structs import asdict
 
     from attemptlog.log import open_log

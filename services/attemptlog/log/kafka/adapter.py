@@ -63,7 +63,8 @@ class KafkaLog:
             await asyncio.gather(log._producer.close(), log._leaders.close(), *readers)
 
     async def has(self, stream: Stream) -> bool:
-        return await has_topic(self._settings, stream)
+        # The layout has been read, and asking about it would take one more right.
+        return stream == "layout" or await has_topic(self._settings, stream)
 
     async def add(self, stream: Stream) -> None:
         await add_topic(self._settings, stream, self.partitions)
