@@ -186,6 +186,16 @@ class DeleteValue(_AttemptCommand):
     key: Name
 
 
+class LogDigest(BaseCommand):
+    """Record the hash of a dispatch's finished log, once. The attempt may have been archived."""
+
+    type: Literal["log-digest"] = "log-digest"
+    attempt_id: UUID
+    for_dispatch: Count
+    sha256: Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
+    size: Annotated[int, Field(ge=0, lt=2**53)]
+
+
 class ImportedAttempt(Model):
     """An attempt as another system recorded it. Without an `attempt_id`, the writer makes one."""
 
@@ -340,6 +350,7 @@ Command = (
     | Orphan
     | PutValue
     | DeleteValue
+    | LogDigest
     | Import
     | ImportHistory
     | Dispatch

@@ -8,7 +8,7 @@ from attemptlog_events import command_ids, version_1
 from attemptlog_events import commands as cmd
 from attemptlog_events.commands import Command
 from attemptlog_events.events import CommandRemembered
-from attemptlog_events.rules import clear, dispatch, external, importing, locks, platform, register, worker
+from attemptlog_events.rules import clear, dispatch, external, importing, locks, logs, platform, register, worker
 from attemptlog_events.rules.ruling import Ruling, named, rejected
 from attemptlog_events.state import Archive, Slot, TaskState
 
@@ -40,6 +40,7 @@ _RULES: Final[dict[str, Callable[[Any, Any, datetime], Ruling]]] = {
 _WIDER_RULES: Final[dict[str, Callable[[Any, Any, datetime, Archive, int], Ruling]]] = {
     "start": lambda state, command, now, _, sequence: worker.start(state, command, now, sequence),
     "dispatch": lambda state, command, now, archive, _: external.dispatch(state, command, now, archive),
+    "log-digest": lambda state, command, now, archive, _: logs.log_digest(state, command, archive),
     "import-history": lambda state, command, now, archive, _: importing.import_history(state, command, now, archive),
 }
 _CREATING: Final = frozenset({"register", "import", "dispatch"})
@@ -123,6 +124,9 @@ def _check_attempt(state: TaskState, command: Command, archive: Archive) -> Ruli
             return rejected("not_found", f"attempt {command.attempt_id} is try {found}, not try {wanted}")
         wanted = found
     if wanted is None or wanted == state.try_number:
+        return None
+    if command.type == "log-digest":
+        # A log ends after its attempt's last report, which may have archived it.
         return None
     if archive.has_archived(state.task.key, wanted):
         return rejected("archived", f"try {wanted} has ended; the live attempt is try {state.try_number}")

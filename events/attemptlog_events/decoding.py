@@ -135,7 +135,7 @@ def _describe(error: ErrorDetails) -> str:
     if error["type"] == "value_error":
         problem = str(context["error"])
     elif error["type"] == "string_pattern_mismatch":
-        problem = _PATTERN_PROBLEMS[context["pattern"]]
+        problem = _PATTERN_PROBLEMS.get(context["pattern"]) or f"must match {context['pattern']}"
     else:
         problem = _PROBLEMS.get(error["type"]) or error["msg"].removeprefix("Input ").replace("\0", "NUL")[:300]
     return f"{field}: {problem}" if field else problem

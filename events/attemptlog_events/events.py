@@ -17,6 +17,7 @@ from attemptlog_events.vocabulary import (
     StateName,
     StopCause,
     StopEvidence,
+    StoredKind,
     SuspendedState,
     ValueKind,
 )
@@ -175,7 +176,7 @@ class CallbackRequested(_Event, frozen=True):
 
 class ValueStored(_Event, frozen=True):
     try_number: int
-    kind: ValueKind
+    kind: StoredKind
     key: str
     value: Any = None
 

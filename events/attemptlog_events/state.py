@@ -153,3 +153,9 @@ class Archive(Protocol):
     def archived_try(self, key: str, attempt_id: UUID) -> int | None: ...
 
     def has_archived(self, key: str, try_number: int) -> bool: ...
+
+
+class LogDigests(Protocol):
+    """What only `log-digest` asks of an archive."""
+
+    def log_digest(self, key: str, try_number: int, dispatch: str) -> Any: ...

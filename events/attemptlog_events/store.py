@@ -1,13 +1,13 @@
 """Where the results of `evolve` are kept. The writer's store is on disk; this file has the one in memory."""
 
-from typing import Protocol
+from typing import Any, Protocol
 from uuid import UUID
 
 from attemptlog_events.events import LockEvent, SlotTaken, ValuesDeleted, ValueStored
-from attemptlog_events.state import Archive, ArchivedAttempt, Slot, TaskState
+from attemptlog_events.state import Archive, ArchivedAttempt, LogDigests, Slot, TaskState
 
 
-class Store(Archive, Protocol):
+class Store(Archive, LogDigests, Protocol):
     """Keyed by `Task.key`."""
 
     def get(self, key: str) -> TaskState | None: ...
@@ -28,6 +28,7 @@ class MemoryStore:
         self.states: dict[str, TaskState] = {}
         self.archived: dict[tuple[str, int], ArchivedAttempt] = {}
         self.locks: dict[str, list[Slot]] = {}
+        self._log_digests: dict[tuple[str, int, str], Any] = {}
         self._tries_by_id: dict[tuple[str, UUID], int] = {}
 
     def get(self, key: str) -> TaskState | None:
@@ -47,7 +48,12 @@ class MemoryStore:
         return (key, try_number) in self.archived
 
     def change_value(self, key: str, change: ValueStored | ValuesDeleted) -> None:
-        """No rule reads a value, so only a store that feeds snapshots keeps them."""
+        """Rules read no other values, so only a store that feeds snapshots keeps those."""
+        if isinstance(change, ValueStored) and change.kind == "log":
+            self._log_digests[key, change.try_number, change.key] = change.value
+
+    def log_digest(self, key: str, try_number: int, dispatch: str) -> Any:
+        return self._log_digests.get((key, try_number, dispatch))
 
     def slots(self, lock: str) -> list[Slot]:
         return self.locks.get(lock, [])

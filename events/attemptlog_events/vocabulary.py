@@ -18,6 +18,8 @@ FailureCause = Literal["worker", "trigger", "executor", "heartbeat_timeout", "qu
 StopCause = Literal["run_timeout", "stop"]
 Callback = Literal["retry", "failure"]
 ValueKind = Literal["xcom", "rendered", "result"]
+# A log's digest is kept like a value, but `put-value` and `delete-value` cannot name it.
+StoredKind = Literal[ValueKind, "log"]
 
 Outcome = Literal["applied", "unchanged", "rejected"]
 Reason = Literal[

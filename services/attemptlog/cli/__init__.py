@@ -9,7 +9,9 @@ __all__ = ["main"]
 for _module in (
     "access",
     "audit",
+    "decisions",
     "demo.command",
+    "evidence",
     "files",
     "import_airflow",
     "locks",

@@ -2,7 +2,6 @@
 
 import sys
 from dataclasses import asdict
-from datetime import datetime
 from enum import StrEnum
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,9 +12,8 @@ import typer
 from attemptlog.base.errors import BadInput
 from attemptlog.base.settings import Settings
 from attemptlog.cli.app import command
-from attemptlog.cli.options import DagFilter, IndexFilter, RunFilter, TaskFilter, parse_task
+from attemptlog.cli.options import DagFilter, IndexFilter, RunFilter, Since, TaskFilter, Until, parse_task, time_range
 from attemptlog.cli.output import Format, Output, note
-from attemptlog_events.times import parse_time
 
 SinceHead = Annotated[
     list[str] | None,
@@ -24,9 +22,8 @@ SinceHead = Annotated[
         help="A head from an earlier audit, or its saved report. The chain must still hold it. May be repeated.",
     ),
 ]
+Logs = Annotated[bool, typer.Option("--logs", help="Also read the task logs, and check them against their digests.")]
 OneTask = Annotated[str | None, typer.Argument(metavar="[TASK]", help="dag_id/run_id/task_id", show_default=False)]
-Since = Annotated[str | None, typer.Option(metavar="TIME", help="From this log time on.", rich_help_panel="Filters")]
-Until = Annotated[str | None, typer.Option(metavar="TIME", help="Before this log time.", rich_help_panel="Filters")]
 
 
 class Layout(StrEnum):
@@ -35,19 +32,22 @@ class Layout(StrEnum):
 
 
 @command()
-async def audit(settings: Settings, since_head: SinceHead = None, output: Output = Format.table) -> None:
+async def audit(
+    settings: Settings, since_head: SinceHead = None, logs: Logs = False, output: Output = Format.table
+) -> None:
     """Verify the commands, the decisions and the tables against each other. Exit 1 on any difference."""
     from attemptlog.cli import audit_report as printing
     from attemptlog.tools.audit import run
     from attemptlog.tools.audit.heads import read_heads
-    from attemptlog.tools.audit.stops import presumed_stops
+    from attemptlog.tools.audit.stops import alive_after_stop, presumed_stops
 
     heads = read_heads(since_head or ())
     if settings.sqlite_file is not None and not settings.sqlite_file.exists():
         raise BadInput(f"there are no tables at {settings.sqlite_file}; `attemptlog rebuild` makes them from the log")
     with TemporaryDirectory(prefix="attemptlog-audit-") as folder:
-        report = await run.audit(settings, Path(folder), heads, printing.progress)
-        printing.print_report(report, presumed_stops(Path(folder), len(report.partitions)), output)
+        report = await run.audit(settings, Path(folder), heads, printing.progress, logs=logs)
+        left = (Path(folder), len(report.partitions))
+        printing.print_report(report, presumed_stops(*left), alive_after_stop(*left), output)
     if not report.ok:
         raise typer.Exit(1)
 
@@ -74,9 +74,7 @@ async def export(
             raise BadInput("give either TASK or the filters --dag-id, --run-id and --task-id")
         ids = asdict(parse_task(task, map_index))
     given = {name: value for name, value in ids.items() if value is not None}
-    selection = Selection(given, _time("--since", since), _time("--until", until))
-    if selection.since and selection.until and selection.since >= selection.until:
-        raise BadInput("--since must be before --until")
+    selection = Selection(given, *time_range(since, until))
     opening, between, closing = (b"[", b",\n", b"]\n") if output is Layout.json else (b"", b"\n", b"\n")
     write, empty = sys.stdout.buffer.write, True
     async for line in export_lines(settings, selection, note, progress):
@@ -86,10 +84,3 @@ async def export(
         note("no decided command matches")
     write(closing if not empty else opening and opening + closing)
     sys.stdout.flush()
-
-
-def _time(flag: str, text: str | None) -> datetime | None:
-    try:
-        return None if text is None else parse_time(text)
-    except ValueError as error:
-        raise BadInput(f"{flag}: {error}") from None

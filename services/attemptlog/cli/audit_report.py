@@ -7,11 +7,17 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from attemptlog.cli.output import Format, note, print_table, printable
-from attemptlog.tools.audit.report import Finding, PresumedStop, Report
+from attemptlog.cli.output import Format, note, print_csv, print_table, printable
+from attemptlog.tools.audit.report import Finding, Report, Stop
 from attemptlog_events.times import format_time
 
 _VALUE_CHARACTERS = 200
+_EVIDENCE = {
+    "presumed": "",
+    "worker_report": " reported its end",
+    "supervisor_ack": " acknowledged its stop",
+    "executor_event": " was reported gone by its executor",
+}
 _PARTITION_HEADINGS = ("partition", "records", "older rules", "forwarded", "undecided", "tables behind", "head")
 
 
@@ -30,12 +36,15 @@ def progress(name: str, total: int | None) -> Callable[[int], None]:
     return advance
 
 
-def print_report(report: Report, stops: Iterator[PresumedStop], output: Format) -> None:
+def print_report(report: Report, presumed: Iterator[Stop], alive: Iterator[Stop], output: Format) -> None:
     """The stops are streamed, as there is no bound on their number."""
+    others = (stop for stop in alive if stop.evidence != "presumed")
     if output is Format.table:
-        _print_for_people(report, stops)
+        _print_for_people(report, presumed, others)
+    elif output is Format.csv:
+        print_csv(("kind", "task", "what"), _rows(report, itertools.chain(presumed, others)))
     else:
-        _print_json(report, stops, indent=output is Format.json)
+        _print_json(report, {b"presumed_stops": presumed, b"alive_after_stop": alive}, indent=output is Format.json)
     sys.stdout.flush()
 
 
@@ -58,30 +67,49 @@ def _shown(value: object) -> str:
     return text if len(text) <= _VALUE_CHARACTERS else f"{text[:_VALUE_CHARACTERS]}..."
 
 
-def _print_json(report: Report, stops: Iterator[PresumedStop], *, indent: bool) -> None:
+def _rows(report: Report, stops: Iterator[Stop]) -> Iterator[tuple[object, ...]]:
+    for finding in report.findings:
+        yield "finding", finding.task, describe(finding)
+    for stop in stops:
+        yield "alive after stop" if stop.signs_of_life else "presumed stop", stop.task, _describe_stop(stop)
+    for what in report.not_covered:
+        yield "not covered", None, what
+
+
+def _print_json(report: Report, lists: dict[bytes, Iterator[Stop]], *, indent: bool) -> None:
     write, encoded = sys.stdout.buffer.write, msgspec.json.encode(report)
     outer, inner = (b"\n  ", b"\n    ") if indent else (b"", b"")
-    write((msgspec.json.format(encoded) if indent else encoded)[:-1].rstrip() + b"," + outer + b'"presumed_stops": [')
-    for number, stop in enumerate(stops):
-        write((b"," if number else b"") + inner + msgspec.json.encode(stop))
-    write(b"]" + outer[:1] + b"}\n")
+    write((msgspec.json.format(encoded) if indent else encoded)[:-1].rstrip())
+    for name, stops in lists.items():
+        write(b',%b"%b": [' % (outer, name))
+        for number, stop in enumerate(stops):
+            write((b"," if number else b"") + inner + msgspec.json.encode(stop))
+        write(b"]")
+    write(outer[:1] + b"}\n")
 
 
-def _print_for_people(report: Report, stops: Iterator[PresumedStop]) -> None:
+def _print_stops(title: str, stops: Iterator[Stop]) -> None:
+    first = next(stops, None)
+    print(f"\n{title}:" + (" none" if first is None else ""))
+    for stop in itertools.chain([first] if first else [], stops):
+        print(f"  {printable(_describe_stop(stop))}")
+
+
+def _print_for_people(report: Report, presumed: Iterator[Stop], others: Iterator[Stop]) -> None:
     rows = [
         (it.partition, it.records, it.older_rules, it.forwarded, it.undecided, it.tables_behind, it.head)
         for it in report.partitions
     ]
     print_table(_PARTITION_HEADINGS, rows)
-    first = next(stops, None)
-    print("\nPresumed stops:" + (" none" if first is None else ""))
-    for stop in itertools.chain([first] if first else [], stops):
-        print(f"  {printable(_describe_stop(stop))}")
+    _print_stops("Presumed stops", presumed)
+    _print_stops("Signs of life after other stops", others)
     if report.not_covered:
         print("\nNot covered:", *report.not_covered, sep="\n  ")
     print(f"\nDecided {report.commands - report.older_rules:,} commands again and compared {report.rows:,} table rows.")
     if report.older_rules:
         print(f"{report.older_rules:,} decisions were made under older rules: checked, but not decided again.")
+    if report.logs_verified:
+        print(f"{report.logs_verified:,} logs match their digests.")
     if report.heads_verified:
         print(f"The chains still hold {report.heads_verified:,} of the earlier heads given.")
     if report.ok:
@@ -92,8 +120,9 @@ def _print_for_people(report: Report, stops: Iterator[PresumedStop]) -> None:
         print(f"  also: {describe(finding)}")
 
 
-def _describe_stop(stop: PresumedStop) -> str:
-    text = f"{stop.task} try {stop.try_number} (pid {stop.pid} on {stop.hostname}) at {format_time(stop.at)}; "
+def _describe_stop(stop: Stop) -> str:
+    text = f"{stop.task} try {stop.try_number} (pid {stop.pid} on {stop.hostname})"
+    text += f"{_EVIDENCE[stop.evidence]} at {format_time(stop.at)}; "
     text += "not replaced" if stop.replaced_at is None else f"replaced at {format_time(stop.replaced_at)}"
     if (last := stop.last_sign_of_life) is None:
         return f"{text}; not heard from since"

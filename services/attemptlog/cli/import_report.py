@@ -8,7 +8,7 @@ from typing import Any, Final
 
 import msgspec
 
-from attemptlog.cli.output import Format, note, print_items, printable
+from attemptlog.cli.output import Format, note, print_csv, print_items, printable, task_in
 from attemptlog.tools.airflow_import.findings import KINDS
 from attemptlog.tools.airflow_import.importer import Report
 from attemptlog.tools.airflow_import.loading import Progress
@@ -34,6 +34,10 @@ def occasional_notes() -> Progress:
 def print_report(report: Report, output: Format) -> None:
     if output is Format.table:
         _print_for_people(report)
+    elif output is Format.csv:
+        rows = ((it["level"], it["kind"], task_in(it["task"]), it["message"]) for it in _findings(report))
+        print_csv(("level", "kind", "task", "message"), rows)
+        note(printable(", ".join(f"{count:,} {result.replace('_', ' ')}" for result, count in _tasks(report).items())))
     elif output is Format.jsonl:
         print_items(_findings(report), {}, output)
         print_items([{"summary": _summary(report)}], {}, output)

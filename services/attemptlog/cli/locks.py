@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from attemptlog.base.settings import Settings
 from attemptlog.cli.app import command
-from attemptlog.cli.output import Format, Output, note, print_items, print_table
+from attemptlog.cli.output import Format, Output, note, print_items, print_rows
 
 if TYPE_CHECKING:
     from attemptlog.client.lock_views import LockView
@@ -20,11 +20,13 @@ async def locks(settings: Settings, output: Output = Format.table) -> None:
 
     async with Client.through_api(settings) as client:
         found = await client.locks()
-    if output is not Format.table:
+    if output in (Format.json, Format.jsonl):
         print_items((lock.model_dump(mode="json") for lock in found), {}, output)
-    elif found:
-        print_table(
-            _HEADINGS, [(it.name, f"{len(it.holders)} of {it.limit}", *row) for it in found for row in _rows(it)]
+    elif found or output is Format.csv:
+        print_rows(
+            _HEADINGS,
+            [(it.name, f"{len(it.holders)} of {it.limit}", *row) for it in found for row in _rows(it)],
+            output,
         )
     else:
         note("no lock is held or waited for")

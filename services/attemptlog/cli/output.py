@@ -1,5 +1,7 @@
-"""Printing results as a table, JSON or JSON Lines. Users' text never reaches a terminal as markup or control codes."""
+"""Printing results as a table, JSON, JSON Lines or CSV. Users' text never acts as a control code or a formula."""
 
+import codecs
+import csv
 import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -18,6 +20,7 @@ class Format(StrEnum):
     table = "table"
     json = "json"
     jsonl = "jsonl"
+    csv = "csv"
 
 
 Output = Annotated[Format, typer.Option("--output", "-o", case_sensitive=False, help="The format of the output.")]
@@ -25,6 +28,12 @@ Item = Mapping[str, Any]
 Columns = Mapping[str, Callable[[Item], object]]
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+# What a spreadsheet would take for a formula, or turn into a number, a date or a truth value. Our own times may turn.
+_NOT_TAKEN_AS_TEXT = re.compile(
+    r"\s*[-=+@\uff1d\uff0b\uff0d\uff20]|(true|false)\Z"
+    r"|(?!\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\Z)[-\d\s.,/:%$()]+(e[-+]?\d+)?\Z",
+    re.IGNORECASE,
+)
 
 
 def printable(value: object) -> str:
@@ -49,8 +58,27 @@ def print_items(items: Iterable[Item], columns: Columns, output: Format) -> None
     elif output is Format.json:
         print_json(list(items))
     else:
-        print_table(list(columns), [[cell(item) for cell in columns.values()] for item in items])
+        print_rows(list(columns), ([cell(item) for cell in columns.values()] for item in items), output)
     sys.stdout.flush()
+
+
+def print_rows(headings: Sequence[str], rows: Iterable[Sequence[object]], output: Format) -> None:
+    (print_csv if output is Format.csv else print_table)(headings, rows)
+
+
+def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Excel needs the byte order mark to read UTF-8. Text is quoted, so that no semicolon in it begins a cell."""
+    sys.stdout.flush()
+    out = codecs.getwriter("utf-8-sig")(sys.stdout.buffer)
+    csv.writer(out).writerow(headings)
+    csv.writer(out, quoting=csv.QUOTE_NONNUMERIC).writerows(map(_cell, row) for row in rows)
+
+
+def _cell(value: object) -> object:
+    if value is None or isinstance(value, int | float):
+        return value
+    text = "\n".join(map(printable, re.split(r"\r?\n", str(value))))
+    return f"'{text}" if _NOT_TAKEN_AS_TEXT.match(text) else text
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

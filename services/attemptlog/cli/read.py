@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable
 from typing import Annotated, Any
+from uuid import UUID
 
 import msgspec
 import typer
 
-from attemptlog.base.errors import BadInput, NotFound
+from attemptlog.base.errors import NotFound
 from attemptlog.base.settings import Settings
 from attemptlog.cli import options
 from attemptlog.cli.app import command
@@ -17,7 +18,7 @@ from attemptlog.cli.output import (
     note,
     print_items,
     print_json,
-    print_table,
+    print_rows,
     printable,
     state_in,
     task_in,
@@ -26,7 +27,7 @@ from attemptlog.cli.output import (
 from attemptlog.client.runs import spelled_out
 from attemptlog_events.events import TaskImported, TaskRegistered
 from attemptlog_events.records import Decision
-from attemptlog_events.times import format_time, parse_time
+from attemptlog_events.times import format_time
 from attemptlog_events.vocabulary import FINISHED
 
 TASK_COLUMNS: Columns = {
@@ -52,6 +53,13 @@ TRY_COLUMNS: Columns = {
 _NAMED_WITHOUT_HISTORY = 10
 _HISTORY_HEADINGS = ("at (UTC)", "command", "try", "state", "what happened")
 
+Held = Annotated[
+    bool,
+    typer.Option("--held", help="Only those whose process may be running or shutting down.", rich_help_panel="Filters"),
+]
+TaskOrAttempt = Annotated[
+    str, typer.Argument(metavar="TASK|UUID", help="dag_id/run_id/task_id, or an attempt's UUID", show_default=False)
+]
 AsOf = Annotated[
     str | None,
     typer.Option(metavar="TIME", help="As things stood at this log time, such as 2026-01-01T09:30:00Z."),
@@ -59,10 +67,15 @@ AsOf = Annotated[
 
 
 def _checked_time(as_of: str | None) -> str | None:
+    time = options.time_in("--as-of", as_of)
+    return None if time is None else format_time(time)
+
+
+def _attempt_id(text: str) -> UUID | None:
     try:
-        return None if as_of is None else format_time(parse_time(as_of))
-    except ValueError as error:
-        raise BadInput(f"--as-of: {error}") from None
+        return UUID(text.strip())
+    except ValueError:
+        return None
 
 
 @command("list")
@@ -73,6 +86,7 @@ async def list_tasks(
     task_id: options.TaskFilter = None,
     map_index: options.IndexFilter = None,
     state: options.StateFilter = None,
+    held: Held = False,
     limit: Annotated[int | None, typer.Option(min=1, help="At most this many tasks.")] = None,
     as_of: AsOf = None,
     output: Output = Format.table,
@@ -81,7 +95,7 @@ async def list_tasks(
     from attemptlog import Client
 
     query = options.filter_query(dag_id, run_id, task_id, map_index, state)
-    query["as_of"] = _checked_time(as_of)
+    query |= {"as_of": _checked_time(as_of), "held": held or None}
     tasks: list[Any] = []
     unknown = 0
     async with Client.through_api(settings) as client:
@@ -102,7 +116,7 @@ async def list_tasks(
 @command()
 async def show(
     settings: Settings,
-    task: options.TaskPath,
+    task: TaskOrAttempt,
     map_index: options.MapIndex = None,
     as_of: AsOf = None,
     output: Output = Format.table,
@@ -110,10 +124,17 @@ async def show(
     """Show a task and each of its tries."""
     from attemptlog import Client
 
-    named, time = options.parse_task(task, map_index), _checked_time(as_of)
+    named, time = _attempt_id(task) or options.parse_task(task, map_index), _checked_time(as_of)
     async with Client.through_api(settings) as client:
+        if isinstance(named, UUID):
+            place = await client.find_attempt(named)
+            note(printable(f"{named} is try {place.try_number} of {place.task}"))
+            named = place.task
         found = await client.describe(named, as_of=time)
     live, tries = found.task.to_dict(), [it.to_dict() for it in found.tries]
+    if output is Format.csv:
+        print_items(tries, {"task": task_in, **TRY_COLUMNS}, output)
+        return
     if output is not Format.table:
         more = {"deferral": found.deferral, "waiting_for": found.waiting_for, "tries": tries}
         print_json(live | more, indent=output is Format.json)
@@ -141,20 +162,21 @@ async def history(
         decisions = [it async for it in client.decisions(named)]
         if not (decisions and any(isinstance(it, TaskRegistered | TaskImported) for it in decisions[0].events)):
             note("The tables lack this task's first decisions, so its history begins later than it did.")
-        if output is Format.table:
-            _print_story(decisions)
-            print(f"\nNow: {printable((await client.describe(named)).waiting_for)}")
+        if output in (Format.json, Format.jsonl):
+            print_items(map(explained, decisions), {}, output)
         else:
-            print_items(map(_explained, decisions), {}, output)
+            print_story(decisions, output)
+        if output is Format.table:
+            print(f"\nNow: {printable((await client.describe(named)).waiting_for)}")
 
 
-def _explained(decision: Decision) -> dict[str, Any]:
+def explained(decision: Decision) -> dict[str, Any]:
     from attemptlog.explain import explain
 
     return {**msgspec.json.decode(decision.to_json()), "explanation": explain(decision)}
 
 
-def _print_story(decisions: Iterable[Decision]) -> None:
+def print_story(decisions: Iterable[Decision], output: Format) -> None:
     from attemptlog.explain.story import story
 
     rows = [
@@ -167,4 +189,4 @@ def _print_story(decisions: Iterable[Decision]) -> None:
         )
         for it, text in story(decisions)
     ]
-    print_table(_HISTORY_HEADINGS, rows)
+    print_rows(_HISTORY_HEADINGS, rows, output)

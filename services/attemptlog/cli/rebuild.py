@@ -6,7 +6,7 @@ import typer
 
 from attemptlog.base.settings import Settings
 from attemptlog.cli.app import command
-from attemptlog.cli.output import Format, Output, note, print_json
+from attemptlog.cli.output import Format, Output, note, print_csv, print_json
 
 Force = Annotated[bool, typer.Option("--force", help="Replace tables even if they hold decisions that the log lacks.")]
 
@@ -18,6 +18,10 @@ async def rebuild(settings: Settings, force: Force = False, output: Output = For
     from attemptlog.tools.rebuild import run
 
     rebuilt = await run.rebuild(settings, force=force, stage=progress, say=note)
+    if output is Format.csv:
+        counts = (rebuilt.tasks, rebuilt.archived_attempts, len(rebuilt.from_snapshots), rebuilt.decisions_kept)
+        print_csv(("tasks", "archived attempts", "partitions from snapshots", "decisions kept"), [counts])
+        return
     if output is not Format.table:
         print_json(rebuilt, indent=output is Format.json)
         return

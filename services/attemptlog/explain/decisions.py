@@ -12,7 +12,7 @@ E = TypeVar("E")
 # Commands whose actor is a program going about its routine. Naming it in every line would bury the people.
 _ROUTINE: Final = frozenset(
     {"schedule", "queue", "start", "heartbeat", "finish", "put-value", "delete-value", "executor-event"}
-    | {"heartbeat-timeout", "queue-timeout", "grant", "dispatch", "observe", "withdraw"}
+    | {"heartbeat-timeout", "queue-timeout", "grant", "dispatch", "observe", "withdraw", "log-digest"}
 )
 _NO_CHANGE: Final = {
     "register": "the task already had this policy",
@@ -189,6 +189,9 @@ def _step(event: ev.Event, attempt: str) -> str | None:
             return f"{attempt} passed its queue timeout for the third time with no start"
         case ev.AttemptFailed():
             return f"the executor reported that the workload of {attempt} had gone before it began{_error(event.error)}"
+        case ev.ValueStored(kind="log"):
+            digest = f"{counted(event.value['size'], 'byte')}, with the SHA-256 {event.value['sha256']}"
+            return f"the log of try {event.try_number}, dispatch {event.key}, was complete: {digest}"
         case ev.ValueStored():
             return f"{attempt} stored the {event.kind} value {quoted(event.key)}"
         case ev.ValuesDeleted():

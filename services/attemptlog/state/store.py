@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 from uuid import UUID
 
 import msgspec
@@ -26,6 +27,11 @@ _encode = msgspec.json.Encoder().encode
 decode_state = msgspec.json.Decoder(TaskState).decode
 decode_archived = msgspec.json.Decoder(ArchivedAttempt).decode
 decode_slot = msgspec.json.Decoder(Slot).decode
+
+
+def decode_value(row: sealed.Row) -> ValueStored:
+    _, try_number, kind, name, value = row
+    return ValueStored(try_number, kind, name, msgspec.json.decode(value))
 
 
 class LastCommand(Struct, frozen=True):
@@ -93,6 +99,10 @@ class DiskStore:
             self._tables.delete(sealed.VALUE, *where, change.key)
         if isinstance(change, ValueStored):
             self._tables.insert("value", [(*where, change.key, _encode(change.value))])
+
+    def log_digest(self, key: str, try_number: int, dispatch: str) -> Any:
+        rows = self._tables.select(sealed.VALUE, key, try_number, "log", dispatch)
+        return decode_value(rows[0]).value if rows else None
 
     def slots(self, lock: str) -> list[Slot]:
         return [decode_slot(row[-1]) for row in sorted(self._tables.select(sealed.SLOTS, lock))]

@@ -79,6 +79,14 @@ class LogStore:
             size += len(block)
         return Digest(hashed.hexdigest(), size)
 
+    def is_cut_by_cap(self, attempt_id: UUID, dispatch: int) -> bool:
+        """Whether the dispatch has a gap, in a log that is as full as the lowest cap would leave it."""
+        index = self._indexes.of(attempt_id)
+        with index.lock:
+            index.update(dispatch)
+            has_gap = sum(it.size for it in index.chunks if it.dispatch == dispatch) < index.last_of(dispatch).end
+            return has_gap and sum(it.size for it in index.chunks) > _LEAST_CAP - CHUNK_BYTES
+
     def delete(self, attempt_id: UUID) -> None:
         """An attempt with no log is no error."""
         index = self._indexes.of(attempt_id)

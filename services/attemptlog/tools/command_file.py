@@ -12,6 +12,7 @@ from pydantic_core import from_json, to_json
 
 from attemptlog.base.errors import BadInput
 from attemptlog.tools.text_files import open_text
+from attemptlog_events.events import ValueStored
 from attemptlog_events.records import Decision, LockDecision
 from attemptlog_events.state import ArchivedAttempt, Slot, TaskState
 from attemptlog_events.task import Task
@@ -43,10 +44,11 @@ class Envelope(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     state: TaskState | None = None
     archived: tuple[Task, ArchivedAttempt] | None = None
     slot: Slot | None = None
+    log_digest: tuple[Task, ValueStored] | None = None
 
     @property
     def is_snapshot(self) -> bool:
-        return bool(self.state or self.archived or self.slot)
+        return bool(self.state or self.archived or self.slot or self.log_digest)
 
 
 class Entry(NamedTuple):

@@ -18,7 +18,7 @@ from attemptlog.base.settings import Settings
 from attemptlog.log import open_log
 from attemptlog.log.interface import Log, Record
 from attemptlog.state.sequencer import KEPT_RULES
-from attemptlog.state.store import DiskStore, decode_archived, decode_slot, decode_state
+from attemptlog.state.store import DiskStore, decode_archived, decode_slot, decode_state, decode_value
 from attemptlog.tools.audit.reading import answered_commands, earliest_start
 from attemptlog.tools.audit.report import Damage
 from attemptlog.tools.command_file import ENVELOPE, Envelope
@@ -133,15 +133,18 @@ class _Collector(NamedTuple):
         return key, wanted, opening, _encode(envelope)
 
     def _snapshot_lines(self, store: DiskStore) -> Iterator[tuple[object, ...]]:
-        """No rule reads a stored value, so those are left out."""
+        """Rules read no stored value but a log's digest, so the others are left out."""
         for table, rows in store.committed_rows():
-            for key, *_, value in rows if table != "value" else ():
+            for row in (row for row in rows if table != "value" or row[2] == "log"):
+                key, value = row[0], row[-1]
                 if table == "slot":
                     if self.selection.has_task(None):
                         yield -1, key, False, b"{", _encode(Envelope(context=True, slot=decode_slot(value)))
                 elif self.selection.has_task(task := Task.from_key(key)):
                     if table == "task":
                         envelope = Envelope(context=True, state=decode_state(value))
+                    elif table == "value":
+                        envelope = Envelope(context=True, log_digest=(task, decode_value(row)))
                     else:
                         envelope = Envelope(context=True, archived=(task, decode_archived(value)))
                     yield -1, key, False, b"{", _encode(envelope)

@@ -95,6 +95,8 @@ class _Tasks:
             task, attempt = envelope.archived
             self._store.archive(task.key, attempt)
             self._remember(attempt.attempt_id, task)
+        if envelope.log_digest is not None:
+            self._store.change_value(envelope.log_digest[0].key, envelope.log_digest[1])
         if envelope.slot is not None:
             self._store.change_slot(SlotTaken(envelope.slot))
         if envelope.recorded is not None:

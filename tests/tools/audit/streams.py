@@ -19,7 +19,7 @@ from attemptlog.state.sequencer import CURRENT_RULES
 from attemptlog.state.store import DiskStore
 from attemptlog.tables.database import open_database
 from attemptlog.tools.audit.run import audit
-from attemptlog.tools.audit.stops import presumed_stops
+from attemptlog.tools.audit.stops import alive_after_stop, presumed_stops
 from attemptlog.writer.partition import PartitionWriter
 from attemptlog_events import ledger
 from attemptlog_events.chain import Chain, Checkpoint, digest
@@ -81,10 +81,11 @@ class Stream:
         await self.project()
         return self
 
-    async def audit(self, heads=(), **settings):
+    async def audit(self, heads=(), logs=False, **settings):
         with tempfile.TemporaryDirectory() as folder:
-            report = await audit(self.settings.model_copy(update=settings), Path(folder), heads)
+            report = await audit(self.settings.model_copy(update=settings), Path(folder), heads, logs=logs)
             self.stops = list(presumed_stops(Path(folder), 2))
+            self.alive = list(alive_after_stop(Path(folder), 2))
         return report
 
     async def decisions(self):

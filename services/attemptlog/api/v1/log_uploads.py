@@ -11,6 +11,7 @@ from attemptlog.api.shared.auth import Holder
 from attemptlog.api.shared.bodies import read_body
 from attemptlog.api.shared.context import ApiContext, Context
 from attemptlog.api.shared.log_store import UPLOADS, in_thread, waiting_to_be_stored
+from attemptlog.api.v1.log_digests import record_digest
 from attemptlog.base import clock
 from attemptlog.base.errors import NotFound
 from attemptlog.base.tokens import AttemptGrant, Principal
@@ -55,6 +56,9 @@ async def write_logs(
     chunk = (attempt_id, dispatch, offset, await read_body(request, CHUNK_BYTES))
     with waiting_to_be_stored(len(chunk[-1])):
         progress = await _store(context, holder, chunk, last)
+    if last and (place := progress or await context.find_attempt(attempt_id)):
+        actor = holder.subject if isinstance(holder, Principal) else holder.actor
+        await record_digest(context, place[0], attempt_id, dispatch, actor)
     if isinstance(holder, AttemptGrant) and progress is not None and progress.is_running(dispatch):
         lifetime = holder.expires - holder.issued
         if time.time() - holder.issued > lifetime * _RENEWED_AFTER_SHARE:

@@ -45,7 +45,7 @@ class Narrator:
                 return
 
     def _hear_decision(self, decision: Decision) -> None:
-        if decision.live is None:
+        if decision.live is None or decision.type == "log-digest":
             return
         self.state = decision.live.state
         if decision.outcome == "applied":

@@ -7,9 +7,10 @@ from uuid import UUID
 from msgspec import Struct
 
 from attemptlog_events.task import Task
+from attemptlog_events.vocabulary import StopEvidence
 
 # In the order of the report: damage to the stream explains what follows it.
-Check = Literal["decision", "command", "invariant", "chain", "retention", "head", "forwarding", "lock", "table"]
+Check = Literal["decision", "command", "invariant", "chain", "retention", "head", "forwarding", "lock", "table", "log"]
 FINDINGS_PER_CHECK = 10
 
 
@@ -59,8 +60,8 @@ class SignOfLife(Struct, frozen=True):
     offset: int
 
 
-class PresumedStop(Struct):
-    """A hold that ended with no proof that its process had. `offset` is None if that decision has expired."""
+class Stop(Struct):
+    """The end of a hold. `offset` is None if that decision has expired."""
 
     task: Task
     attempt_id: UUID
@@ -70,6 +71,8 @@ class PresumedStop(Struct):
     at: datetime
     partition: int
     offset: int | None
+    evidence: StopEvidence
+    dispatch: int
     replaced_at: datetime | None = None
     replaced_by: UUID | None = None
     signs_of_life: int = 0
@@ -87,3 +90,4 @@ class Report(Struct):
     findings: list[Finding]
     not_covered: list[str]
     partitions: list[PartitionReport]
+    logs_verified: int = 0

@@ -1,5 +1,6 @@
 """A whole audit."""
 
+import asyncio
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,6 +16,7 @@ from attemptlog.tables.identity import verify_stream
 from attemptlog.tools.audit.forwarding import check_forwarding
 from attemptlog.tools.audit.heads import Head
 from attemptlog.tools.audit.locks import check_grants
+from attemptlog.tools.audit.logs import NOT_CHECKED, CheckedLogs, check_logs
 from attemptlog.tools.audit.partition import Job, Result, audit_partition
 from attemptlog.tools.audit.report import Check, Report
 from attemptlog.tools.audit.table_copy import begin_snapshot, copy_tables
@@ -27,9 +29,9 @@ RECORDS_WORTH_WORKERS = 50_000
 
 
 async def audit(
-    settings: Settings, folder: Path, earlier_heads: Sequence[Head] = (), stage: Stage = silently
+    settings: Settings, folder: Path, earlier_heads: Sequence[Head] = (), stage: Stage = silently, *, logs: bool = False
 ) -> Report:
-    """Works in `folder`, which must be empty, and leaves there what `stops.presumed_stops` reads."""
+    """Works in `folder`, which must be empty, and leaves there what the functions of `stops` read."""
     async with open_log(settings) as log, open_database(settings) as engine, task_group() as group:
         if foreign := [head for head in earlier_heads if head.partition >= log.partitions]:
             raise BadInput(f"--since-head: this stream has no partition {foreign[0].partition}")
@@ -55,6 +57,10 @@ async def audit(
     findings += [finding for result in results for finding in result.findings]
     findings += check_forwarding(folder, [result.span for result in results])
     findings += check_grants(folder, [result.span for result in results])
+    checked = CheckedLogs(0, [], [NOT_CHECKED])
+    if logs:
+        checked = await asyncio.to_thread(check_logs, settings, folder, stage("logs read", None))
+    findings += checked.findings
     reports = [result.report for result in results]
     return Report(
         ok=not findings,
@@ -64,8 +70,9 @@ async def audit(
         rows=sum(report.rows for report in reports),
         heads_verified=sum(result.heads_verified for result in results),
         findings=sorted(findings, key=lambda finding: get_args(Check).index(finding.check)),
-        not_covered=[item for result in results for item in result.not_covered],
+        not_covered=[item for result in results for item in result.not_covered] + checked.not_covered,
         partitions=reports,
+        logs_verified=checked.verified,
     )
 
 
