@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
 import typer
+from typer.core import TyperCommand, TyperGroup, TyperOption
 
 from attemptlog.base import clock
 from attemptlog.base.errors import AttemptlogError
@@ -24,7 +25,26 @@ from attemptlog_events.decoding import InvalidCommand
 
 F = TypeVar("F", bound=Callable[..., Any])
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+def _with_bare_switches(parameters: list[Any]) -> list[Any]:
+    """Typer's help shows a switch as `<bool>`, as though it took a value."""
+    for parameter in parameters:
+        if isinstance(parameter, TyperOption) and parameter.is_flag:
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _with_bare_switches(super().get_params(ctx))
+
+
+app = typer.Typer(cls=_Group, no_args_is_help=True, pretty_exceptions_enable=False)
 
 _SETTING_FLAGS = {
     "data": (Path, "The data folder, with its `env` file. Default: .attemptlog"),
@@ -69,7 +89,8 @@ def command(name: str | None = None, **options: Any) -> Callable[[F], F]:
             if inspect.iscoroutine(result):
                 run(result)
 
-        app.command(name, **options)(_with_parameters(invoke, own + (_SETTING_PARAMETERS if takes_settings else [])))
+        parameters = own + (_SETTING_PARAMETERS if takes_settings else [])
+        app.command(name, cls=_Command, **options)(_with_parameters(invoke, parameters))
         return function
 
     return register
