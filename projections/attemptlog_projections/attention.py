@@ -7,7 +7,9 @@ from typing import Any
 from sqlalchemy import Column, Select, Table, func, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from attemptlog_events.reach import EVERYTHING, Reach
 from attemptlog_events.task import Task
+from attemptlog_projections.reach import within
 from attemptlog_projections.rows import task_of
 from attemptlog_projections.tables import MANY_TRIES, PRESUMED, TABLES, TASK_COLUMNS
 
@@ -24,15 +26,19 @@ class Concern:
     since: datetime
 
 
-async def long_restarts(connection: AsyncConnection, before: datetime, limit: int) -> list[Concern]:
+async def long_restarts(
+    connection: AsyncConnection, before: datetime, limit: int, reach: Reach = EVERYTHING
+) -> list[Concern]:
     """Cleared before that time and not yet stopped, the longest wait first."""
-    query = _concerns(_LIVE, _LIVE.c.state_since).where(_LIVE.c.state == "restarting", _LIVE.c.state_since < before)
+    query = _concerns(_LIVE, _LIVE.c.state_since, reach).where(
+        _LIVE.c.state == "restarting", _LIVE.c.state_since < before
+    )
     return await _read(connection, query.order_by(_LIVE.c.state_since).limit(limit))
 
 
-async def retry_loops(connection: AsyncConnection, limit: int) -> list[Concern]:
+async def retry_loops(connection: AsyncConnection, limit: int, reach: Reach = EVERYTHING) -> list[Concern]:
     """Unfinished tasks whose last three tries were all retried, the most tries first."""
-    candidates = _concerns(_LIVE, _LIVE.c.state_since).where(MANY_TRIES).order_by(_LIVE.c.try_number.desc())
+    candidates = _concerns(_LIVE, _LIVE.c.state_since, reach).where(MANY_TRIES).order_by(_LIVE.c.try_number.desc())
     live = candidates.limit(_CANDIDATES).subquery()
     retried = select(func.count()).where(
         *(_HISTORY.c[name] == live.c[name] for name in TASK_COLUMNS),
@@ -43,17 +49,19 @@ async def retry_loops(connection: AsyncConnection, limit: int) -> list[Concern]:
     return await _read(connection, query.order_by(live.c.try_number.desc()).limit(limit))
 
 
-async def presumed_stops(connection: AsyncConnection, since: datetime, limit: int) -> list[Concern]:
+async def presumed_stops(
+    connection: AsyncConnection, since: datetime, limit: int, reach: Reach = EVERYTHING
+) -> list[Concern]:
     """Attempts, live or archived, whose process nothing proves to have stopped, the latest first."""
     found = []
     for table, at in ((_LIVE, _LIVE.c.state_since), (_HISTORY, _HISTORY.c.archived_at)):
-        query = _concerns(table, at).where(PRESUMED, at >= since).order_by(at.desc()).limit(limit)
+        query = _concerns(table, at, reach).where(PRESUMED, at >= since).order_by(at.desc()).limit(limit)
         found += await _read(connection, query)
     return sorted(found, key=lambda concern: concern.since, reverse=True)[:limit]
 
 
-def _concerns(table: Table, since: Column[Any]) -> Select[Any]:
-    return select(*table.c[(*TASK_COLUMNS, "try_number", "hostname")], since.label("since"))
+def _concerns(table: Table, since: Column[Any], reach: Reach) -> Select[Any]:
+    return select(*table.c[(*TASK_COLUMNS, "try_number", "hostname")], since.label("since")).where(within(reach, table))
 
 
 async def _read(connection: AsyncConnection, query: Select[Any]) -> list[Concern]:

@@ -13,8 +13,10 @@ from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog_events.commands import LockCommand
 from attemptlog_events.decoding import COMMAND_TYPES
+from attemptlog_events.reach import EVERYTHING, Reach
 from attemptlog_events.records import Decision
 from attemptlog_projections.bounded import first_rows
+from attemptlog_projections.reach import within
 from attemptlog_projections.tables import ACTOR_PREFIX, DECISION_ORDER, TABLES, decision_keys
 
 TYPES: Final = tuple(name for name, model in COMMAND_TYPES.items() if not issubclass(model, LockCommand))
@@ -39,6 +41,7 @@ class DecisionFilter:
     dag_id: str | None = None
     since: datetime | None = None
     until: datetime | None = None
+    reach: Reach = EVERYTHING
 
     def of_type(self, kind: str) -> list[ColumnElement[bool]]:
         """Names the key of one index and no column of another, so that the planner has no worse one to choose."""
@@ -67,6 +70,7 @@ def search_query(wanted: DecisionFilter, before: Place | None, limit: int) -> Se
         bounds.append(tuple_(*order) < tuple_(*(literal(it, by.type) for it, by in zip(before, order, strict=True))))
     elif wanted.until is not None:
         bounds.append(_TABLE.c.at < wanted.until)
+    bounds.append(within(wanted.reach, _TABLE))
     latest = select(_TABLE.c.task_key, *order).where(*bounds).order_by(*(it.desc() for it in order)).limit(limit)
     scans = [select(latest.where(*wanted.of_type(kind)).subquery()) for kind in dict.fromkeys(wanted.types or TYPES)]
     merged = union_all(*scans).subquery()

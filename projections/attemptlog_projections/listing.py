@@ -8,11 +8,13 @@ from typing import Any
 from sqlalchemy import ColumnElement, FromClause, Select, literal, or_, select, tuple_, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from attemptlog_events.reach import EVERYTHING, Reach
 from attemptlog_events.state import TaskState
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import STATES
 from attemptlog_projections.bounded import BRIEF, first_rows
 from attemptlog_projections.queries import count_by_state
+from attemptlog_projections.reach import within
 from attemptlog_projections.rows import state_of, task_of
 from attemptlog_projections.search import Match, count_matches
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
@@ -38,19 +40,24 @@ class Listing:
 
 
 async def list_page(
-    connection: AsyncConnection, match: Match | None, states: Sequence[str], after: Place | None, limit: int
+    connection: AsyncConnection,
+    match: Match | None,
+    states: Sequence[str],
+    after: Place | None,
+    limit: int,
+    reach: Reach = EVERYTHING,
 ) -> Listing:
     """Starts from whichever is small, the states or the matches. If neither is, the order is by name."""
     if match is None:
-        return await _latest(connection, _newest_in_states(states, after, limit + 1), [], after, limit)
+        return await _latest(connection, _newest_in_states(states, after, limit + 1, reach), [], after, limit)
     if after is not None and after.state_since is None:
         return await _by_name(connection, match, states, after, limit)
     if await count_matches(connection, match, ROWS_READ + 1) <= ROWS_READ:
         rows: FromClause = _in_index_order(match, None).limit(2 * ROWS_READ).subquery()
         return await _latest(connection, rows, _in_states(rows, states), after, limit)
-    counts = await count_by_state(connection)
+    counts = await count_by_state(connection, reach)
     if states and sum(counts.get(state, 0) for state in states) <= ROWS_READ:
-        rows = _newest_in_states(states, after, 2 * ROWS_READ)
+        rows = _newest_in_states(states, after, 2 * ROWS_READ, reach)
         return await _latest(connection, rows, match.conditions(rows), after, limit)
     # A list that has outgrown the order by time starts again.
     return await _by_name(connection, match, states, None, limit)
@@ -85,9 +92,9 @@ def _in_index_order(match: Match, after: Place | None) -> Select[Any]:
     return query if after is None else query.where(tuple_(*order) > _values(after.task, match.order))
 
 
-def _newest_in_states(states: Sequence[str], after: Place | None, each: int) -> FromClause:
+def _newest_in_states(states: Sequence[str], after: Place | None, each: int, reach: Reach) -> FromClause:
     """The index is by state and then time, so each state is read on its own."""
-    newest = select(*BRIEF).where(*_older(_LIVE, after)).limit(each)
+    newest = select(*BRIEF).where(*_older(_LIVE, after), within(reach)).limit(each)
     # PostgreSQL sees the index's order under IS NULL only if the state is named in the ordering.
     newest = newest.order_by(_LIVE.c.state.desc(), *_newest_first(_LIVE))
     parts = (newest.where(*_in_states(_LIVE, [state])).subquery() for state in states or ("null", *STATES))

@@ -9,10 +9,12 @@ from uuid import UUID
 from sqlalchemy import ColumnElement, Table, func, literal, or_, select, tuple_, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from attemptlog_events.reach import EVERYTHING, Reach
 from attemptlog_events.records import Decision
 from attemptlog_events.state import ArchivedAttempt, TaskState
 from attemptlog_events.task import Task
 from attemptlog_projections.bounded import BRIEF, each_row, first_rows
+from attemptlog_projections.reach import within
 from attemptlog_projections.rows import archived_of, state_of, task_columns, task_of
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
 
@@ -28,6 +30,7 @@ class TaskFilter:
     # The null state is spelled "null".
     states: Sequence[str] = ()
     held: bool | None = None
+    reach: Reach = EVERYTHING
 
     def conditions(self) -> list[ColumnElement[bool]]:
         conditions = [_LIVE.c[name] == value for name in TASK_COLUMNS if (value := getattr(self, name)) is not None]
@@ -35,7 +38,7 @@ class TaskFilter:
             conditions.append(or_(*(_LIVE.c.state == (None if it == "null" else it) for it in self.states)))
         if self.held is not None:
             conditions.append(_LIVE.c.held if self.held else ~_LIVE.c.held)
-        return conditions
+        return [*conditions, within(self.reach)]
 
 
 def is_task(table: Table, task: Task) -> list[ColumnElement[bool]]:
@@ -95,7 +98,10 @@ async def task_decisions(
     return [(row["sequence"], Decision.from_json(row["decision"])) for row in rows], more
 
 
-async def count_by_state(connection: AsyncConnection) -> dict[str, int]:
+async def count_by_state(connection: AsyncConnection, reach: Reach = EVERYTHING) -> dict[str, int]:
+    """The totals are kept ready. A part of the tasks has to be counted."""
     counts = TABLES.counts
-    rows: Any = await connection.execute(select(counts.c.state, func.sum(counts.c.tasks)).group_by(counts.c.state))
-    return {state: int(tasks) for state, tasks in rows if tasks}
+    totals = select(counts.c.state, func.sum(counts.c.tasks)).group_by(counts.c.state)
+    part = select(_LIVE.c.state, func.count()).where(within(reach)).group_by(_LIVE.c.state)
+    rows: Any = await connection.execute(part if reach.is_limited else totals)
+    return {state or "null": int(tasks) for state, tasks in rows if tasks}

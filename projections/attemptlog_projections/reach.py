@@ -12,25 +12,24 @@ _WILDCARDS = {"*": "[^/]*", "?": "[^/]"}
 
 
 def within(reach: Reach, table: FromClause = TABLES.live) -> ColumnElement[bool]:
-    """For any table that names its task, by the four columns or by `task_key`."""
+    """For any table that names its task, by the four columns or by `dag_id` and `task_key`."""
     conditions = []
     if reach.dags:
-        column, end = (table.c.dag_id, "") if "dag_id" in table.c else (table.c.task_key, "/")
-        conditions.append(or_(*(_matches(column, pattern, end) for pattern in reach.dags)))
+        conditions.append(or_(*(_matches(table.c.dag_id, pattern) for pattern in reach.dags)))
     if reach.queues:
         conditions.append(_in_queues(table, reach.queues))
     return and_(true(), *conditions)
 
 
-def _matches(column: ColumnElement[Any], pattern: str, end: str) -> ColumnElement[bool]:
+def _matches(column: ColumnElement[Any], pattern: str) -> ColumnElement[bool]:
     """What comes before the first wildcard is a range, in which an index can seek whatever the plan."""
     literal = re.split(r"[*?]", pattern)[0]
     if literal == pattern:
-        return _begins(column, pattern + end) if end else column == pattern
+        return column == pattern
     if pattern == f"{literal}*":
         return _begins(column, literal)
     expression = "".join(_WILDCARDS.get(it) or re.escape(it) for it in pattern)
-    return and_(_begins(column, literal), column.regexp_match("^" + expression + (end or r"\Z")))
+    return and_(_begins(column, literal), column.regexp_match(rf"^{expression}\Z"))
 
 
 def _begins(column: ColumnElement[Any], prefix: str) -> ColumnElement[bool]:

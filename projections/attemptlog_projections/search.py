@@ -10,7 +10,9 @@ from uuid import UUID
 from sqlalchemy import ColumnElement, FromClause, func, literal, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from attemptlog_events.reach import EVERYTHING, Reach
 from attemptlog_projections.queries import find_attempt
+from attemptlog_projections.reach import within
 from attemptlog_projections.tables import BY_TASK_ID, TABLES, TASK_COLUMNS
 
 Field = Literal["dag_id", "task_id", "run_id", "attempt_id"]
@@ -27,6 +29,7 @@ class Match:
     exact: Mapping[str, str | int] = dataclasses.field(default_factory=dict)
     # For a run id alone: the DAGs that have such a run. They lead into the primary key, which saves an index.
     dags: Sequence[str] = ()
+    reach: Reach = EVERYTHING
 
     def conditions(self, rows: FromClause = _LIVE) -> list[ColumnElement[bool]]:
         conditions = [rows.c[name] == value for name, value in self.exact.items()]
@@ -34,7 +37,7 @@ class Match:
             conditions.append(rows.c.dag_id.in_(self.dags))
         if self.prefix and self.field != "attempt_id":
             conditions += _starts_with(rows.c[self.field], self.prefix)
-        return conditions
+        return [*conditions, within(self.reach, rows)]
 
     @property
     def order(self) -> list[str]:
@@ -43,12 +46,12 @@ class Match:
         return [name for name in (BY_TASK_ID if by_task_id else TASK_COLUMNS) if name not in self.exact] or ["dag_id"]
 
 
-async def interpret(connection: AsyncConnection, text: str) -> list[Match]:
+async def interpret(connection: AsyncConnection, text: str, reach: Reach = EVERYTHING) -> list[Match]:
     """The meanings of a text that match any task, the likeliest first."""
-    meanings = [*await _as_attempt(connection, text), *_as_names(text)]
+    meanings = [dataclasses.replace(it, reach=reach) for it in (*await _as_attempt(connection, text), *_as_names(text))]
     found = [match for match in meanings if await count_matches(connection, match, 1)]
-    if all(match.field != "run_id" for match in found) and (dags := await _dags_with_run(connection, text)):
-        found.append(Match("run_id", text, dags=dags))
+    if all(match.field != "run_id" for match in found) and (dags := await _dags_with_run(connection, text, reach)):
+        found.append(Match("run_id", text, dags=dags, reach=reach))
     return found
 
 
@@ -81,12 +84,13 @@ async def _as_attempt(connection: AsyncConnection, text: str) -> list[Match]:
     return [Match("attempt_id", str(attempt_id), {name: getattr(found[0], name) for name in TASK_COLUMNS})]
 
 
-async def _dags_with_run(connection: AsyncConnection, prefix: str) -> list[str]:
+async def _dags_with_run(connection: AsyncConnection, prefix: str, reach: Reach) -> list[str]:
     """Hops from each Dag to the next in the primary key, and looks into each once."""
     dags = select(func.min(_LIVE.c.dag_id).label("dag_id")).cte("dags", recursive=True)
     following = select(func.min(_LIVE.c.dag_id)).where(_LIVE.c.dag_id > dags.c.dag_id).scalar_subquery()
     dags = dags.union_all(select(following).where(dags.c.dag_id.is_not(None)))
     run = select(func.min(_LIVE.c.run_id)).where(_LIVE.c.dag_id == dags.c.dag_id, *_starts_with(_LIVE.c.run_id, prefix))
+    run = run.where(within(reach))
     return list(await connection.scalars(select(dags.c.dag_id).where(run.scalar_subquery().is_not(None))))
 
 

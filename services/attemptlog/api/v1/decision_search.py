@@ -8,7 +8,7 @@ import msgspec
 from fastapi import APIRouter, Depends, Query
 from pydantic import BaseModel
 
-from attemptlog.api.shared.auth import Reader
+from attemptlog.api.shared.auth import LimitedReader
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import Fresh, Limit, refuse_unknown_parameters
 from attemptlog.base.errors import BadInput
@@ -38,7 +38,7 @@ class FoundDecisions(BaseModel):
 )
 async def search(
     context: Context,
-    _: Reader,
+    caller: LimitedReader,
     actor: Name | None = None,
     types: Annotated[list[Name] | None, Query(alias="type", description="A command's type. May be repeated.")] = None,
     dag_id: Segment | None = None,
@@ -56,7 +56,8 @@ async def search(
         raise BadInput(f"type: {unknown[0]!r} is not one of {', '.join(TYPES)}")
     if since and until and since >= until:
         raise BadInput("since must be before until")
-    wanted, before = DecisionFilter(actor, types or (), dag_id, since, until), _place_in(cursor) if cursor else None
+    wanted = DecisionFilter(actor, types or (), dag_id, since, until, caller.reach)
+    before = _place_in(cursor) if cursor else None
     await context.freshen(fresh)
     async with reading(context.engine) as connection:
         found, last = await search_decisions(connection, wanted, before, limit)

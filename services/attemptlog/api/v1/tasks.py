@@ -10,14 +10,14 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from attemptlog.api.shared.auth import Reader
+from attemptlog.api.shared.auth import LimitedReader, Reader
 from attemptlog.api.shared.blockers import lock_blockers
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import (
     AsOf,
     Fresh,
     Limit,
-    NamedTask,
+    VisibleTask,
     cursor_after,
     refuse_unknown_parameters,
     task_in_cursor,
@@ -52,7 +52,7 @@ class DecisionPage(BaseModel):
 )
 async def list_tasks(
     context: Context,
-    _: Reader,
+    caller: LimitedReader,
     dag_id: Name | None = None,
     run_id: Name | None = None,
     task_id: Name | None = None,
@@ -65,7 +65,7 @@ async def list_tasks(
     as_of: AsOf = None,
 ) -> TaskPage:
     """Live rows, in the order of their keys. A page may be short, or with `as_of` empty, and still not be the last."""
-    wanted = queries.TaskFilter(dag_id, run_id, task_id, map_index, state or (), held=held)
+    wanted = queries.TaskFilter(dag_id, run_id, task_id, map_index, state or (), held=held, reach=caller.reach)
     after = task_in_cursor(cursor) if cursor else None
     await context.freshen(fresh)
     async with reading(context.engine) as connection:
@@ -89,7 +89,9 @@ def _past_page(page: past.PastPage) -> TaskPage:
     response_model=Tries,
     responses={410: {"description": "The decisions that `as_of` needs are no longer kept"}},
 )
-async def list_tries(context: Context, _: Reader, task: NamedTask, fresh: Fresh = None, as_of: AsOf = None) -> Response:
+async def list_tries(
+    context: Context, caller: LimitedReader, task: VisibleTask, fresh: Fresh = None, as_of: AsOf = None
+) -> Response:
     """The archive, then the live attempt, each try once. Try 0 is no attempt, so it is not listed."""
     await context.freshen(fresh, task)
     # A task may have had any number of tries.
@@ -99,7 +101,8 @@ async def list_tries(context: Context, _: Reader, task: NamedTask, fresh: Fresh 
         if live is None:
             raise unknown(task)
         if as_of is None:
-            why = waiting_for(live) + await lock_blockers(connection, live) + await lack_of_takers(connection, live)
+            why = waiting_for(live) + await lock_blockers(connection, live, caller.reach)
+            why += await lack_of_takers(connection, live)
         places = [
             spool.add(to_json(TryView.of_archived(task, attempt)))
             async for attempt in queries.archive_of(connection, live)
@@ -126,8 +129,7 @@ async def _past_task(connection: AsyncConnection, task: Task, time: datetime) ->
 @router.get("/decisions")
 async def list_decisions(
     context: Context,
-    _: Reader,
-    task: NamedTask,
+    task: VisibleTask,
     cursor: Annotated[int, Query(ge=0, le=2**53)] = 0,
     limit: Limit = 100,
     fresh: Fresh = None,
@@ -148,12 +150,12 @@ async def list_decisions(
 @router.get("/attempts/{attempt_id}")
 async def find_attempt(
     context: Context,
-    _: Reader,
+    caller: LimitedReader,
     attempt_id: UUID,
     external_try: Annotated[TryNumber | None, Query(description="Airflow's try, for a UUID that has had two.")] = None,
 ) -> AttemptPlace:
     """The task and try that an attempt belongs to. The UUID may be ours or Airflow's."""
-    found = await context.find_attempt(attempt_id)
+    found = await context.find_attempt(attempt_id, caller.reach)
     if found is None:
         raise NotFound(f"no task has the attempt {attempt_id}")
     if external_try is None:

@@ -4,7 +4,7 @@ from datetime import timedelta
 
 from fastapi import APIRouter, Request
 
-from attemptlog.api.shared.auth import Reader
+from attemptlog.api.shared.auth import LimitedReader
 from attemptlog.api.shared.context import Context
 from attemptlog.api.web.answers import Answer
 from attemptlog.api.web.throughput import STEP_SECONDS
@@ -25,10 +25,12 @@ router = APIRouter()
 class Session(Answer):
     subject: str
     scope: str
+    limited_to: str | None
 
 
 class Overview(Answer):
     counts: dict[str, int]
+    # Those of the whole stream, so a limited token gets none.
     rates: list[float | None]
     rate_seconds: int = STEP_SECONDS
     long_restarts: list[Concern]
@@ -37,18 +39,19 @@ class Overview(Answer):
 
 
 @router.get("/session")
-async def session(caller: Reader) -> Session:
-    return Session(subject=caller.subject, scope=caller.scope)
+async def session(caller: LimitedReader) -> Session:
+    limited_to = str(caller.reach) if caller.reach.is_limited else None
+    return Session(subject=caller.subject, scope=caller.scope, limited_to=limited_to)
 
 
 @router.get("/overview")
-async def overview(request: Request, context: Context, _: Reader) -> Overview:
-    now = clock.now()
+async def overview(request: Request, context: Context, caller: LimitedReader) -> Overview:
+    now, reach = clock.now(), caller.reach
     async with reading(context.engine) as connection:
         return Overview(
-            counts=await count_by_state(connection),
-            rates=request.app.state.throughput.rates(),
-            long_restarts=await attention.long_restarts(connection, now - _LONG_RESTART, _CONCERNS),
-            retry_loops=await attention.retry_loops(connection, _CONCERNS),
-            presumed_stops=await attention.presumed_stops(connection, now - _RECENT, _CONCERNS),
+            counts=await count_by_state(connection, reach),
+            rates=[] if reach.is_limited else request.app.state.throughput.rates(),
+            long_restarts=await attention.long_restarts(connection, now - _LONG_RESTART, _CONCERNS, reach),
+            retry_loops=await attention.retry_loops(connection, _CONCERNS, reach),
+            presumed_stops=await attention.presumed_stops(connection, now - _RECENT, _CONCERNS, reach),
         )

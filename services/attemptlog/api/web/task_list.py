@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, HTTPException, Query
 from pydantic import BaseModel
 
-from attemptlog.api.shared.auth import Reader
+from attemptlog.api.shared.auth import LimitedReader
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import Limit, cursor_after, task_in_cursor
 from attemptlog.api.web.answers import Answer
@@ -40,7 +40,7 @@ class TaskList(Answer):
 @router.get("/tasks")
 async def list_tasks(
     context: Context,
-    _: Reader,
+    caller: LimitedReader,
     q: Annotated[str, Query(max_length=limits.TASK_KEY_BYTES, pattern=WITHOUT_NUL)] = "",
     field: Field | None = None,
     state: Annotated[list[Literal[State, "null"]] | None, Query()] = None,
@@ -49,13 +49,13 @@ async def list_tasks(
 ) -> TaskList:
     after = _place_in(cursor) if cursor else None
     async with reading(context.engine) as connection:
-        matches = await interpret(connection, q) if q else []
+        matches = await interpret(connection, q, caller.reach) if q else []
         match = next((it for it in matches if it.field == field), next(iter(matches), None))
         if q and match is None:
             listing = Listing([], None)
         else:
-            listing = await list_page(connection, match, sorted(set(state or ())), after, limit)
-        counts = await count_by_state(connection)
+            listing = await list_page(connection, match, sorted(set(state or ())), after, limit, caller.reach)
+        counts = await count_by_state(connection, caller.reach)
     return TaskList(
         tasks=[TaskView.of(row) for row in listing.tasks],
         next_cursor=None if listing.next is None else cursor_at(listing.next),

@@ -7,9 +7,8 @@ from fastapi import APIRouter, Query
 from pydantic import BaseModel
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from attemptlog.api.shared.auth import Reader
 from attemptlog.api.shared.context import Context
-from attemptlog.api.shared.parameters import Limit, NamedTask, unknown
+from attemptlog.api.shared.parameters import Limit, VisibleTask, unknown
 from attemptlog.api.web.answers import Answer
 from attemptlog.api.web.phases import Phase, phases_of
 from attemptlog.client.views import TaskView, TryView
@@ -51,9 +50,7 @@ class History(Answer):
 
 
 @router.get("/task")
-async def show_task(
-    context: Context, _: Reader, task: NamedTask, try_number: Number = None, seen: Number = None
-) -> TaskDetail:
+async def show_task(context: Context, task: VisibleTask, try_number: Number = None, seen: Number = None) -> TaskDetail:
     """The live row, and the few tries around the chosen one."""
     async with reading(context.engine) as connection:
         sequence = await excerpts.newest_sequence(connection, task)
@@ -66,9 +63,7 @@ async def show_task(
 
 
 @router.get("/decisions")
-async def list_decisions(
-    context: Context, _: Reader, task: NamedTask, before: Number = None, limit: Limit = 30
-) -> History:
+async def list_decisions(context: Context, task: VisibleTask, before: Number = None, limit: Limit = 30) -> History:
     """Newest first."""
     async with reading(context.engine) as connection:
         found, more = await excerpts.latest_decisions(connection, task, limit, before=before)

@@ -62,7 +62,9 @@ async function refresh() {
   const { signal } = (loading = new AbortController());
   try {
     app.session ??= await get("ui/session", {}, signal);
-    app.watch.refresh();
+    // The partitions carry every Dag's work, so a limited token is not shown them.
+    if (app.session.limited_to) app.watch.status = null;
+    else app.watch.refresh();
     await view.load(currentRoute().params, signal);
     [app.problem, app.loadedAt] = [null, serverNow()];
   } catch (error) {

@@ -49,7 +49,9 @@ export function overview(app) {
       h("h1", "Overview"),
       counts(data.counts),
       h("div.concerns", CONCERNS.map((kind) => concerns(kind, data[kind.name]))),
-      h("div.pipeline", throughput(data), partitions(watch)),
+      app.session?.limited_to
+        ? h("p", "Your token shows only ", h("bdi", app.session.limited_to), ".")
+        : h("div.pipeline", throughput(data), partitions(watch)),
     ],
   };
 }
