@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _MEANING = """\
 This proves that the key's holder signed exactly these lines, and that each decision follows from its command.
 It does not prove that the signer left nothing out, that the stream was not rewritten before, or that an actor's
-name is true. For the first two, give the head to `attemptlog audit --since-head` and make the bundle again."""
+name is true. With access to the stream, `attemptlog audit --since-head HEAD` shows that it still holds this head."""
 
 
 @command()
