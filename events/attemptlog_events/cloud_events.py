@@ -39,6 +39,7 @@ Happening = Literal[
     "held_back",
     "withdrawn",
     "superseded",
+    "forgotten",
 ]
 HAPPENINGS: Final[tuple[Happening, ...]] = get_args(Happening)
 Cause = Literal[FailureCause, StopCause, "mark", "orphan", "abandoned", "external"]

@@ -141,6 +141,12 @@ class Mark(BaseCommand):
     state: FinishedState
 
 
+class Forget(BaseCommand):
+    """Delete a finished task, with its tries, values and logs."""
+
+    type: Literal["forget"] = "forget"
+
+
 class ExecutorEvent(_AttemptCommand):
     """Report that a dispatch's workload has gone."""
 
@@ -344,6 +350,7 @@ Command = (
     | Resume
     | Clear
     | Mark
+    | Forget
     | ExecutorEvent
     | HeartbeatTimeout
     | QueueTimeout

@@ -8,7 +8,18 @@ from attemptlog_events import command_ids, version_1
 from attemptlog_events import commands as cmd
 from attemptlog_events.commands import Command
 from attemptlog_events.events import CommandRemembered
-from attemptlog_events.rules import clear, dispatch, external, importing, locks, logs, platform, register, worker
+from attemptlog_events.rules import (
+    clear,
+    dispatch,
+    external,
+    forget,
+    importing,
+    locks,
+    logs,
+    platform,
+    register,
+    worker,
+)
 from attemptlog_events.rules.ruling import Ruling, named, rejected
 from attemptlog_events.state import Archive, Slot, TaskState
 
@@ -26,6 +37,7 @@ _RULES: Final[dict[str, Callable[[Any, Any, datetime], Ruling]]] = {
     "delete-value": worker.delete_value,
     "clear": clear.clear,
     "mark": clear.mark,
+    "forget": forget.forget,
     "executor-event": platform.executor_event,
     "heartbeat-timeout": platform.heartbeat_timeout,
     "queue-timeout": platform.queue_timeout,
@@ -43,9 +55,15 @@ _WIDER_RULES: Final[dict[str, Callable[[Any, Any, datetime, Archive, int], Rulin
     "log-digest": lambda state, command, now, archive, _: logs.log_digest(state, command, archive),
     "import-history": lambda state, command, now, archive, _: importing.import_history(state, command, now, archive),
 }
-_CREATING: Final = frozenset({"register", "import", "dispatch"})
+# These also apply to a task that does not exist.
+_CREATING: Final[dict[str, Callable[[Any, datetime, Archive, int], Ruling]]] = {
+    "register": lambda command, now, _, generation: register.register(None, command, now, generation),
+    "import": lambda command, now, _, generation: importing.import_task(None, command, now, generation),
+    "dispatch": lambda command, now, archive, generation: external.dispatch(None, command, now, archive, generation),
+}
 # Their answer is a permission to run, which must be current. "Duplicate" would be a stale yes.
-_NEVER_REMEMBERED: Final = frozenset({"start", "heartbeat"})
+# After `forget` there is no task to remember anything.
+_NEVER_REMEMBERED: Final = frozenset({"start", "heartbeat", "forget"})
 
 
 def decide(
@@ -56,10 +74,12 @@ def decide(
     *,
     sequence: int = 0,
     rules: int = RULES_VERSION,
+    generation: int = 0,
 ) -> Ruling:
     """Rules on one well-formed command to a task. Pure: the result depends on the arguments alone.
 
-    `sequence` is the decision's number in its chain, from which fencing tokens come.
+    `sequence` is the decision's number in its chain, from which fencing tokens come. `generation` is that of a task
+    that the command creates.
     """
     if state is None and command.type not in _CREATING:
         return rejected("not_found", f"the task {command.task} is not registered")
@@ -73,7 +93,11 @@ def decide(
             return Ruling("unchanged", (), "duplicate")
         return rejected("id_conflict", f"command_id {command.command_id!r} was already used for another command")
 
-    ruling = _check_guards(state, command, archive) or _apply_rule(state, command, now, archive, sequence)
+    ruling = _check_guards(state, command, archive) or (
+        _CREATING[command.type](command, now, archive, generation)
+        if state is None
+        else _apply_rule(state, command, now, archive, sequence)
+    )
     if rules == 1:
         ruling = version_1.amend(ruling, state, command)
     if receipt is None or ruling.outcome == "rejected" or command.type in _NEVER_REMEMBERED:
@@ -88,11 +112,11 @@ def decide_lock(slots: Sequence[Slot], command: cmd.Acquire | cmd.Release, now: 
     return locks.release(slots, command)
 
 
-def _apply_rule(state: TaskState | None, command: Command, now: datetime, archive: Archive, sequence: int) -> Ruling:
+def _apply_rule(state: TaskState, command: Command, now: datetime, archive: Archive, sequence: int) -> Ruling:
     kind = command.type
     if kind in _WIDER_RULES:
         return _WIDER_RULES[kind](state, command, now, archive, sequence)
-    if state is not None and state.is_external:
+    if state.is_external:
         if kind in external.THEIRS:
             return external.refuse(command)
         if kind in external.REPORTS:

@@ -41,10 +41,18 @@ class TaskRegistered(_Event, frozen=True):
     policy: Policy
     attempt_id: UUID
     at: datetime
+    generation: int = 0
 
 
 class TaskImported(_Event, frozen=True):
     imported: TaskState
+
+
+class TaskForgotten(_Event, frozen=True):
+    """The last event of a task. A task of its name that is created no later than `at` has the `next_generation`."""
+
+    at: datetime
+    next_generation: int = 0
 
 
 class PolicyReplaced(_Event, frozen=True):
@@ -262,6 +270,7 @@ LockEvent = SlotTaken | SlotFreed
 Event = (
     TaskRegistered
     | TaskImported
+    | TaskForgotten
     | PolicyReplaced
     | AttemptScheduled
     | AttemptQueued

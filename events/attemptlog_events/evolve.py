@@ -14,14 +14,23 @@ from attemptlog_events.state import TaskState
 _PAST_TIMES: Final = ("registered_at", "state_since", "queued_at", "start_date", "end_date", "last_sign_of_life")
 
 
-def evolve(state: TaskState | None, event: Event) -> TaskState:
-    return created(event) if state is None else _CHANGES[type(event)](state, event)
+def evolve(state: TaskState | None, event: Event) -> TaskState | None:
+    """None stands for no task: before the first event, and after `TaskForgotten`."""
+    if state is None:
+        return created(event)
+    return None if type(event) is ev.TaskForgotten else _CHANGES[type(event)](state, event)
+
+
+def changed(state: TaskState, event: Event) -> TaskState:
+    """For an event that the task outlives."""
+    return _CHANGES[type(event)](state, event)
 
 
 def created(event: Event) -> TaskState:
     if isinstance(event, ev.TaskRegistered):
         at, policy = event.at, event.policy
-        return TaskState(event.task, policy, at, at, event.attempt_id, 0, policy.retries, at, due_at=policy.not_before)
+        identity = (event.task, policy, at, at, event.attempt_id, 0)
+        return TaskState(*identity, policy.retries, at, generation=event.generation, due_at=policy.not_before)
     if isinstance(event, ev.TaskImported):
         return event.imported
     raise ValueError(f"{type(event).__name__} happened to a task that does not exist")
@@ -144,6 +153,7 @@ def _allocated(state: TaskState, event: ev.AttemptAllocated) -> TaskState:
         infra_retries_spent=0 if event.reason == "clear" else state.infra_retries_spent,
         remembered_commands=state.remembered_commands,
         imported_at_try=state.imported_at_try,
+        generation=state.generation,
         due_at=event.due_at,
         fencing_token=state.fencing_token,
         waiting=state.waiting,
@@ -195,6 +205,7 @@ def _unaffected(state: TaskState, event: Event) -> TaskState:
 _CHANGES: Final[dict[type[Event], Callable[[TaskState, Any], TaskState]]] = {
     ev.TaskRegistered: _created_twice,
     ev.TaskImported: _created_twice,
+    ev.TaskForgotten: _unaffected,
     ev.PolicyReplaced: _policy_replaced,
     ev.AttemptScheduled: _scheduled,
     ev.AttemptQueued: _queued,

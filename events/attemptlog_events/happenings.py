@@ -96,6 +96,7 @@ def _observed(event: ev.ExternalObserved, decision: Decision) -> Described:
 _DESCRIBE: Final[dict[type[ev.Event], Callable[[Any, Decision], Described]]] = {
     ev.TaskRegistered: lambda e, _: ("registered", {}),
     ev.TaskImported: lambda e, _: ("imported", {}),
+    ev.TaskForgotten: lambda e, _: ("forgotten", {}),
     ev.PolicyReplaced: lambda e, _: ("policy_changed", {}),
     ev.AttemptScheduled: lambda e, _: ("scheduled", {}),
     ev.QueueTimedOut: lambda e, _: ("scheduled", {"cause": "queue_timeout"}),

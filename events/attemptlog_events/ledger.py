@@ -8,10 +8,20 @@ from msgspec.structs import replace
 from attemptlog_events.commands import Acquire, Command, Release
 from attemptlog_events.decide import RULES_VERSION, decide, decide_lock
 from attemptlog_events.decoding import InvalidCommand
-from attemptlog_events.events import AttemptArchived, CallbackRequested, Event, LockEvent, ValuesDeleted, ValueStored
-from attemptlog_events.evolve import evolve, evolve_all
+from attemptlog_events.events import (
+    AttemptArchived,
+    CallbackRequested,
+    Event,
+    LockEvent,
+    TaskForgotten,
+    ValuesDeleted,
+    ValueStored,
+)
+from attemptlog_events.evolve import changed, evolve_all
+from attemptlog_events.identity import millisecond_of
 from attemptlog_events.records import Decision, Link, LiveAttempt, LockDecision, Position, RunContext
 from attemptlog_events.rules.clock import read_clock
+from attemptlog_events.rules.forget import generation_at, successor_after
 from attemptlog_events.rules.locks import slot_for
 from attemptlog_events.rules.ruling import Ruling
 from attemptlog_events.state import TaskState
@@ -39,14 +49,18 @@ def settle(
     task = command.task
     key = task.key
     state = store.get(key)
-    if state is None or (log_time >= state.clock and state.doubted_time is None):
+    if state is None:
+        generation = generation_at(store.successor(key), log_time)
+        now, ruling = log_time, decide(None, command, log_time, store, rules=rules, generation=generation)
+    elif log_time >= state.clock and state.doubted_time is None:
         now, ruling = log_time, decide(state, command, log_time, store, sequence=sequence, rules=rules)
     elif rules == 1:
         now, ruling = state.clock, decide(state, command, state.clock, store, rules=rules)
     else:
         now, ruling = _decide_with_times_at_odds(state, command, log_time, store, sequence)
     events = ruling.events
-    state = _apply(store, key, state, events, now)
+    # The decision that forgets a task names the attempt that was live until then.
+    state = _apply(store, key, state, events, now) or state
     archived = callback = None
     for event in events:
         if type(event) is AttemptArchived and event.attempt.archive_reason != "import":
@@ -123,7 +137,7 @@ def _decide_with_times_at_odds(
 ) -> tuple[datetime, Ruling]:
     now, correction = read_clock(state, log_time)
     if correction is not None:
-        state = evolve(state, correction)
+        state = changed(state, correction)
     ruling = decide(state, command, now, store, sequence=sequence)
     # Either time may be the wrong one, so a thing is due only if it is due by both.
     if command.type in _TIMED and (earlier := decide(state, command, log_time, store)).reason == "not_due":
@@ -173,6 +187,8 @@ def _apply(
             store.archive(key, event.attempt)
         elif type(event) is ValueStored or type(event) is ValuesDeleted:
             store.change_value(key, event)
+        elif type(event) is TaskForgotten:
+            store.forget(key, successor_after(event, store.successor(key)), millisecond_of(event.at))
     return state
 
 

@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from attemptlog_events.events import Event
+from attemptlog_events.events import Event, TaskForgotten
 from attemptlog_events.state import ArchivedAttempt
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import Callback, Outcome, Reason, State
@@ -88,6 +88,11 @@ class Decision(_Record, frozen=True):
     @property
     def accepted(self) -> bool:
         return self.outcome != "rejected"
+
+    @property
+    def forgets(self) -> bool:
+        """Whether it deleted its task. `live` is then the attempt that was live until this decision."""
+        return bool(self.events) and type(self.events[-1]) is TaskForgotten
 
     def to_json(self) -> bytes:
         """The decision as publishers see it, without its link in the chain."""

@@ -80,6 +80,8 @@ class TaskState(Struct, frozen=True, omit_defaults=True, gc=False):
     remembered_commands: bytes = b""
     # Tries below this one came from another system.
     imported_at_try: int | None = None
+    # Keeps its UUIDs apart from those of a task of the same name that was forgotten in the same millisecond.
+    generation: int = 0
 
     dispatch: int = 0
     executor: str | None = None
@@ -145,6 +147,14 @@ class TaskState(Struct, frozen=True, omit_defaults=True, gc=False):
 
     def is_owned_by(self, hostname: str | None, pid: int | None) -> bool:
         return hostname is not None and hostname == self.hostname and pid == self.pid
+
+
+class Successor(Struct, frozen=True, gc=False):
+    """All that is kept of a forgotten task, and only while a task of its name could be given the same UUIDs."""
+
+    # In milliseconds since 1970.
+    until: int
+    generation: int
 
 
 class Archive(Protocol):

@@ -4,7 +4,7 @@ from typing import Any, Protocol
 from uuid import UUID
 
 from attemptlog_events.events import LockEvent, SlotTaken, ValuesDeleted, ValueStored
-from attemptlog_events.state import Archive, ArchivedAttempt, LogDigests, Slot, TaskState
+from attemptlog_events.state import Archive, ArchivedAttempt, LogDigests, Slot, Successor, TaskState
 
 
 class Store(Archive, LogDigests, Protocol):
@@ -18,6 +18,11 @@ class Store(Archive, LogDigests, Protocol):
 
     def change_value(self, key: str, change: ValueStored | ValuesDeleted) -> None: ...
 
+    def forget(self, key: str, successor: Successor | None, now: int) -> None:
+        """Deletes all of the task, and every `Successor` whose `until` is before `now`."""
+
+    def successor(self, key: str) -> Successor | None: ...
+
     def slots(self, lock: str) -> list[Slot]: ...
 
     def change_slot(self, change: LockEvent) -> None: ...
@@ -29,6 +34,7 @@ class MemoryStore:
         self.archived: dict[tuple[str, int], ArchivedAttempt] = {}
         self.locks: dict[str, list[Slot]] = {}
         self._log_digests: dict[tuple[str, int, str], Any] = {}
+        self.successors: dict[str, Successor] = {}
         self._tries_by_id: dict[tuple[str, UUID], int] = {}
 
     def get(self, key: str) -> TaskState | None:
@@ -54,6 +60,18 @@ class MemoryStore:
 
     def log_digest(self, key: str, try_number: int, dispatch: str) -> Any:
         return self._log_digests.get((key, try_number, dispatch))
+
+    def forget(self, key: str, successor: Successor | None, now: int) -> None:
+        del self.states[key]
+        self.archived = {place: it for place, it in self.archived.items() if place[0] != key}
+        self._tries_by_id = {place: it for place, it in self._tries_by_id.items() if place[0] != key}
+        self._log_digests = {place: it for place, it in self._log_digests.items() if place[0] != key}
+        if successor is not None:
+            self.successors[key] = successor
+        self.successors = {name: it for name, it in self.successors.items() if it.until >= now}
+
+    def successor(self, key: str) -> Successor | None:
+        return self.successors.get(key)
 
     def slots(self, lock: str) -> list[Slot]:
         return self.locks.get(lock, [])

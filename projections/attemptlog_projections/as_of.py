@@ -51,6 +51,9 @@ class _Past:
             return
         try:
             decision = Decision.from_json(stored)
+            if decision.forgets:
+                # It was an earlier task of this name.
+                return
             after = _evolved(self._state, decision)
         except ValueError:
             self._complete = False
@@ -129,7 +132,7 @@ def _evolved(state: TaskState | None, decision: Decision) -> TaskState:
         if isinstance(event, _NEEDS_A_HOLD) and not (state and state.held):
             raise ValueError("the hold never began")
         state = evolve(state, event)
-        if isinstance(event, ev.HoldEnded):
+        if state is not None and isinstance(event, ev.HoldEnded):
             # Applied heartbeats have no rows, but the end of their hold sums them up.
             state = structs.replace(state, heartbeats=event.heartbeats, last_sign_of_life=event.last_sign_of_life)
     if state is None or decision.live != LiveAttempt(*(getattr(state, it) for it in LiveAttempt.__struct_fields__)):

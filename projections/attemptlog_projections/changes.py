@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from typing import NamedTuple
+from uuid import UUID
 
 import msgspec
 
@@ -17,17 +19,31 @@ from attemptlog_events.evolve import evolve
 from attemptlog_events.records import Decision, LockDecision
 from attemptlog_events.state import TaskState
 from attemptlog_events.task import Task
-from attemptlog_projections.rows import Row, decision_row, history_row, live_row, slot_row, value_row
+from attemptlog_projections.rows import Row, decision_row, history_row, live_row, slot_row, task_columns, value_row
+from attemptlog_projections.tables import TABLES
 
 ValueKey = tuple[Task, int, str, str | None]
+_ATTEMPT_ID = TABLES.history.columns.keys().index("attempt_id")
 
 
 class TablesDiverged(Exception):
     """A decision does not fit the rows, so something other than the projector changed them."""
 
 
+class Forgetting(NamedTuple):
+    partition: int
+    sequence: int
+    task: Task
+    attempt_ids: set[UUID]
+    # The task's row in the tables, if it has one. Its archive there has further attempts.
+    stored: TaskState | None
+
+
 class Changes:
-    """A task's row is written once per batch, however many heartbeats or other decisions the batch has for it."""
+    """A task's row is written once per batch, however many heartbeats or other decisions the batch has for it.
+
+    Add all of one task's decisions before those of the next.
+    """
 
     def __init__(self, before: Mapping[str, TaskState]) -> None:
         self.after: dict[str, TaskState] = {}
@@ -37,13 +53,16 @@ class Changes:
         self.stored_values: dict[ValueKey, Row] = {}
         self.taken_slots: dict[tuple[str, int], Row] = {}
         self.freed_slots: list[tuple[str, int]] = []
-        self._before = before
+        self.forgotten: list[Forgetting] = []
+        self._before = dict(before)
         self._partitions: dict[str, int] = {}
 
     def add(self, partition: int, sequence: int, key: str, decision: Decision, stored: bytes) -> None:
+        state = unchanged = self.after.get(key) or self._before.get(key)
+        if decision.forgets and state is not None:
+            self._forget(partition, sequence, key, state)
         if decision.type != "heartbeat" or decision.outcome != "applied":
             self.decisions.append(decision_row(partition, sequence, key, decision, stored.decode()))
-        state = unchanged = self.after.get(key) or self._before.get(key)
         for event in decision.events:
             if type(event) is CommandRemembered:
                 continue
@@ -51,6 +70,8 @@ class Changes:
                 state = evolve(state, event)
             except ValueError as error:
                 raise TablesDiverged(f"decision {sequence} of partition {partition}, on {key}: {error}") from None
+            if state is None:
+                return
             if type(event) is AttemptArchived:
                 self.history.append(history_row(partition, state.task, event.attempt))
             elif type(event) is ValueStored or type(event) is ValuesDeleted:
@@ -79,7 +100,22 @@ class Changes:
                 moved[self._partitions[key], state.state or "null"] += 1
                 if before is not None:
                     moved[self._partitions[key], before.state or "null"] -= 1
+        for forgetting in self.forgotten:
+            if forgetting.stored is not None:
+                moved[forgetting.partition, forgetting.stored.state or "null"] -= 1
         return [(*key, count) for key, count in moved.items() if count]
+
+    def _forget(self, partition: int, sequence: int, key: str, state: TaskState) -> None:
+        """Takes back the task's rows in this batch, which are the last ones."""
+        attempt_ids, columns = {state.attempt_id}, task_columns(state.task)
+        while self.history and self.history[-1][: len(columns)] == columns:
+            attempt_ids.add(self.history.pop()[_ATTEMPT_ID])
+        while self.decisions and self.decisions[-1][0] == key:
+            self.decisions.pop()
+        while self.stored_values and next(reversed(self.stored_values))[0] == state.task:
+            self.stored_values.popitem()
+        self.after.pop(key, None)
+        self.forgotten.append(Forgetting(partition, sequence, state.task, attempt_ids, self._before.pop(key, None)))
 
     def _change_value(self, partition: int, task: Task, event: ValueStored | ValuesDeleted) -> None:
         key = (task, event.try_number, event.kind, event.key)

@@ -15,6 +15,7 @@ from attemptlog_events.records import ChainRecord, Decision, LockDecision
 from attemptlog_events.state import TaskState
 from attemptlog_projections.bulk import in_portions, select_rows, update_rows, write_rows
 from attemptlog_projections.changes import Changes, TablesDiverged
+from attemptlog_projections.forgotten import delete_tasks
 from attemptlog_projections.generation import table_generation
 from attemptlog_projections.rows import Row, key_hash, state_of, task_columns
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS, Tables
@@ -146,11 +147,14 @@ class Projection:
             await self._write(connection, changes)
         except IntegrityError as error:
             raise TablesDiverged(f"the tables refused a decision: {str(error.orig).splitlines()[0]}") from None
+        for forgetting in changes.forgotten:
+            self._cache.drop(forgetting.task.key)
         for key, state in changes.after.items():
             self._cache.put(key, state)
 
     async def _write(self, connection: AsyncConnection, changes: Changes) -> None:
         tables = self._tables
+        await delete_tasks(connection, tables, changes.forgotten)
         await write_rows(connection, tables.live, changes.live_rows(new=True))
         await write_rows(connection, tables.live, changes.live_rows(new=False), "replace")
         await write_rows(connection, tables.history, changes.history)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from sqlalchemy import Table, and_, insert, inspect, or_, select, text
+from sqlalchemy import Table, Text, and_, cast, insert, inspect, or_, select, text
 from sqlalchemy.ext.asyncio import AsyncConnection
 from sqlalchemy.schema import CreateTable
 
@@ -53,21 +53,31 @@ class Staging:
             found.update(await self._connection.scalars(_DEPENDENTS, {"name": table.name}))
         return sorted(name.removeprefix("rule _RETURN on ") for name in found)
 
-    async def create(self) -> None:
-        """Leaves out the indexes, which are quicker to build once the rows are there."""
+    async def drop(self) -> None:
         await self._take_sqlite_write_lock()
         for _, staged in self._pairs:
             await self._run(f"DROP TABLE IF EXISTS {staged.name}")
+
+    async def create(self) -> None:
+        """Leaves out the indexes, which are quicker to build once the rows are there."""
+        await self.drop()
+        for _, staged in self._pairs:
             await self._connection.execute(CreateTable(staged))
 
     async def keep_decisions(self, up_to: Mapping[int, int]) -> int:
-        """Copies each partition's serving decisions up to a sequence number, and returns how many."""
+        """Copies each partition's serving decisions up to a sequence number, and returns how many.
+
+        Only those on the staged tasks: the serving tables may be a backup from before some task was forgotten.
+        """
         await self._take_sqlite_write_lock()
         serving = TABLES.decisions
         if not up_to or serving not in await self.serving():
             return 0
         wanted = or_(*(and_(serving.c.log_partition == p, serving.c.sequence <= last) for p, last in up_to.items()))
-        copy = insert(self.tables.decisions).from_select(serving.columns.keys(), select(serving).where(wanted))
+        live = self.tables.live.c
+        key = live.dag_id + "/" + live.run_id + "/" + live.task_id + "/" + cast(live.map_index, Text)
+        kept = select(serving).where(wanted, serving.c.task_key == key, serving.c.at >= live.registered_at)
+        copy = insert(self.tables.decisions).from_select(serving.columns.keys(), kept)
         return (await self._connection.execute(copy.execution_options(preserve_rowcount=True))).rowcount
 
     async def prepare(self) -> None:

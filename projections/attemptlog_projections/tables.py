@@ -48,6 +48,7 @@ class Tables:
     slots: Table
     counts: Table
     checkpoints: Table
+    forgotten: Table
 
 
 def define_tables(prefix: str = "") -> Tables:
@@ -62,6 +63,7 @@ def define_tables(prefix: str = "") -> Tables:
         slots=_slots(f"{prefix}lock_slot", metadata),
         counts=_counts(f"{prefix}task_count", metadata),
         checkpoints=_checkpoints(f"{prefix}projector_checkpoint", metadata),
+        forgotten=_forgotten(f"{prefix}forgotten_attempt", metadata),
     )
 
 
@@ -266,6 +268,22 @@ def _checkpoints(name: str, metadata: MetaData) -> Table:
         Column("decision_offset", BigInteger, nullable=False),
         Column("command_offset", BigInteger, nullable=False),
         PrimaryKeyConstraint("log_partition", name=f"{name}_pkey"),
+    )
+
+
+def _forgotten(name: str, metadata: MetaData) -> Table:
+    """The attempts of each task that a decision forgot, until `trim` has deleted that decision."""
+    return Table(
+        name,
+        metadata,
+        Column("log_partition", SmallInteger, nullable=False),
+        Column("sequence", BigInteger, nullable=False),
+        Column("attempt_id", Uuid, nullable=False),
+        Column("task_key", KEY_TEXT, nullable=False),
+        Column("log_remains", Boolean, nullable=False),
+        PrimaryKeyConstraint("log_partition", "sequence", "attempt_id", name=f"{name}_pkey"),
+        Index(f"{name}_attempt", "attempt_id"),
+        _flagged(name, "log_remains", "sequence"),
     )
 
 

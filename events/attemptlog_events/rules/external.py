@@ -22,12 +22,14 @@ THEIRS: Final = frozenset({"register", "schedule", "clear", "mark", "resume"})
 REPORTS: Final = frozenset({"finish", "executor-event", "heartbeat-timeout", "queue-timeout", "orphan"})
 
 
-def dispatch(state: TaskState | None, command: Dispatch, now: datetime, archive: Archive) -> Ruling:
+def dispatch(
+    state: TaskState | None, command: Dispatch, now: datetime, archive: Archive, generation: int = 0
+) -> Ruling:
     assert command.command_id is not None
     policy, external = policy_of(command.policy), _external(command.external)
     if state is None:
         workload = Workload(command.command_id, external, policy, now, command.executor)
-        registered = ev.TaskRegistered(command.task, policy, external.id, now)
+        registered = ev.TaskRegistered(command.task, policy, external.id, now, generation)
         return applied(registered, *_begin(Transition(created(registered), now), workload).applied().events)
     if not state.is_external and state.policy.run is not None:
         return rejected("invalid_state", "the task was submitted to workers, so it cannot also be dispatched")
@@ -106,7 +108,9 @@ def _begin(moves: Transition, workload: Workload) -> Transition:
         return moves.record(ev.WorkloadBegan(workload, theirs.id, max(1, theirs.try_number), moves.now))
     if not _is_live(state, theirs):
         number = max(theirs.try_number, state.try_number + 1)
-        attempt_id = new_attempt_id(state.task, number, moves.now) if workload.id_was_used else theirs.id
+        attempt_id = (
+            new_attempt_id(state.task, number, moves.now, state.generation) if workload.id_was_used else theirs.id
+        )
         moves.archive("superseded", workload.previous if workload.previous in FINISHED else state.state)
         moves.record(ev.AttemptAllocated(attempt_id, number, "superseded", state.max_tries, moves.now))
     return moves.record(ev.WorkloadBegan(workload, moves.state.attempt_id, moves.state.try_number, moves.now))

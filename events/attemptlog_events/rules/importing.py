@@ -17,11 +17,11 @@ _EXISTS: Final = "the task already exists and was left alone"
 ALREADY_IMPORTED: Final = "the task was imported earlier and was left alone"
 
 
-def import_task(state: TaskState | None, command: Import, now: datetime) -> Ruling:
+def import_task(state: TaskState | None, command: Import, now: datetime, generation: int = 0) -> Ruling:
     if state is not None:
         # Rejected, so that its id is not remembered: `duplicate` must mean that this very import created the task.
         return rejected("exists", _EXISTS if state.imported_at_try is None else ALREADY_IMPORTED)
-    imported = _imported_state(command, now)
+    imported = _imported_state(command, now, generation)
     history = _archived(imported, command.history, now)
     return _conflict(imported, history) or applied(TaskImported(imported), *map(AttemptArchived, history))
 
@@ -40,7 +40,7 @@ def import_history(state: TaskState, command: ImportHistory, now: datetime, arch
     return applied(*map(AttemptArchived, history)) if history else UNCHANGED
 
 
-def _imported_state(command: Import, now: datetime) -> TaskState:
+def _imported_state(command: Import, now: datetime, generation: int) -> TaskState:
     live, policy = command.live, policy_of(command.policy)
     held = live.state in ("running", "restarting")
     pending = live.state in (None, "up_for_retry") or live.try_number == 0
@@ -52,12 +52,13 @@ def _imported_state(command: Import, now: datetime) -> TaskState:
         policy=policy,
         registered_at=now,
         clock=now,
-        attempt_id=live.attempt_id or new_attempt_id(command.task, live.try_number, now),
+        attempt_id=live.attempt_id or new_attempt_id(command.task, live.try_number, now, generation),
         try_number=live.try_number,
         max_tries=live.max_tries,
         state_since=(live.end_date if live.state in FINISHED else None) or now,
         state=live.state,
         imported_at_try=live.try_number,
+        generation=generation,
         dispatch=int(dispatched),
         queued_at=None if pending else live.queued_at or (now if live.state == "queued" else None),
         due_at=live.due_at if live.state in ("up_for_retry", "up_for_reschedule") else None,
@@ -79,7 +80,7 @@ def _imported_state(command: Import, now: datetime) -> TaskState:
 def _archived(state: TaskState, history: Iterable[ImportedAttempt], now: datetime) -> list[ArchivedAttempt]:
     return [
         ArchivedAttempt(
-            attempt_id=attempt.attempt_id or new_attempt_id(state.task, attempt.try_number, now),
+            attempt_id=attempt.attempt_id or new_attempt_id(state.task, attempt.try_number, now, state.generation),
             try_number=attempt.try_number,
             state=attempt.state if attempt.state is not None and attempt.state in FINISHED else "failed",
             archive_reason="import",

@@ -15,10 +15,11 @@ from attemptlog_events.state import TaskState
 _encode: Final = msgspec.json.Encoder(order="sorted").encode
 
 
-def register(state: TaskState | None, command: Register, now: datetime) -> Ruling:
+def register(state: TaskState | None, command: Register, now: datetime, generation: int = 0) -> Ruling:
     policy = policy_of(command)
     if state is None:
-        return applied(TaskRegistered(command.task, policy, new_attempt_id(command.task, 0, now), now))
+        attempt_id = new_attempt_id(command.task, 0, now, generation)
+        return applied(TaskRegistered(command.task, policy, attempt_id, now, generation))
     # As bytes, because in Python 0 equals False.
     if _encode(policy_values(policy)) == _encode(policy_values(state.policy)):
         return UNCHANGED

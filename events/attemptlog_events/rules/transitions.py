@@ -12,7 +12,7 @@ from attemptlog_events.events import (
     InfraRetrySpent,
     RetryDelay,
 )
-from attemptlog_events.evolve import evolve
+from attemptlog_events.evolve import changed
 from attemptlog_events.identity import new_attempt_id
 from attemptlog_events.rules.retry_delay import retry_delay
 from attemptlog_events.rules.ruling import Ruling
@@ -94,7 +94,8 @@ class Transition:
         old, now = self.state, self.now
         number = old.try_number + 1
         budget = old.max_tries if max_tries is None else max_tries
-        allocated = AttemptAllocated(new_attempt_id(old.task, number, now), number, reason, budget, now, due_at, delay)
+        attempt_id = new_attempt_id(old.task, number, now, old.generation)
+        allocated = AttemptAllocated(attempt_id, number, reason, budget, now, due_at, delay)
         return self.archive(reason, old.state).record(allocated)
 
     def archive(self, reason: ArchiveReason, outcome: State | None) -> "Transition":
@@ -124,7 +125,7 @@ class Transition:
 
     def record(self, event: Event) -> "Transition":
         self._events.append(event)
-        self.state = evolve(self.state, event)
+        self.state = changed(self.state, event)
         return self
 
 

@@ -10,6 +10,7 @@ for _module in (
     "access",
     "audit",
     "decisions",
+    "deletion",
     "demo.command",
     "evidence",
     "files",

@@ -23,6 +23,7 @@ SinceHead = Annotated[
     ),
 ]
 Logs = Annotated[bool, typer.Option("--logs", help="Also read the task logs, and check them against their digests.")]
+Saved = Annotated[str | None, typer.Option(metavar="FOLDER|URL", help="Also verify what `trim --save` saved there.")]
 OneTask = Annotated[str | None, typer.Argument(metavar="[TASK]", help="dag_id/run_id/task_id", show_default=False)]
 
 
@@ -33,7 +34,11 @@ class Layout(StrEnum):
 
 @command()
 async def audit(
-    settings: Settings, since_head: SinceHead = None, logs: Logs = False, output: Output = Format.table
+    settings: Settings,
+    since_head: SinceHead = None,
+    logs: Logs = False,
+    saved: Saved = None,
+    output: Output = Format.table,
 ) -> None:
     """Verify the commands, the decisions and the tables against each other. Exit 1 on any difference."""
     from attemptlog.cli import audit_report as printing
@@ -45,7 +50,7 @@ async def audit(
     if settings.sqlite_file is not None and not settings.sqlite_file.exists():
         raise BadInput(f"there are no tables at {settings.sqlite_file}; `attemptlog rebuild` makes them from the log")
     with TemporaryDirectory(prefix="attemptlog-audit-") as folder:
-        report = await run.audit(settings, Path(folder), heads, printing.progress, logs=logs)
+        report = await run.audit(settings, Path(folder), heads, printing.progress, logs=logs, saved=saved)
         left = (Path(folder), len(report.partitions))
         printing.print_report(report, presumed_stops(*left), alive_after_stop(*left), output)
     if not report.ok:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -14,6 +15,9 @@ from attemptlog.tools.command_file import source_name
 from attemptlog_events.records import Decision
 
 File = Annotated[Path, typer.Argument(help="JSON Lines or a JSON array; - is standard input.", allow_dash=True)]
+Replayed = Annotated[
+    str, typer.Argument(help="JSON Lines or a JSON array; - is standard input. Or where `trim --save` saved records.")
+]
 
 
 class Document(StrEnum):
@@ -48,8 +52,27 @@ async def publish(
 
 
 @command()
-def replay(settings: Settings, file: File, output: Output = Format.table) -> None:
+def replay(settings: Settings, file: Replayed, output: Output = Format.table) -> None:
     """Decide a file of commands offline, with no service, and print the decisions."""
+    if "://" not in file and not Path(file, "layout.json").exists():
+        _replay(Path(file), output)
+        return
+    from attemptlog.base.loop import run
+
+    with TemporaryDirectory(prefix="attemptlog-replay-") as folder:
+        run(_export_saved(settings, file, exported := Path(folder, "saved.jsonl")))
+        _replay(exported, output)
+
+
+async def _export_saved(settings: Settings, saved: str, target: Path) -> None:
+    from attemptlog.tools.export import Selection, export_lines
+
+    with target.open("wb") as file:
+        async for line in export_lines(settings, Selection(), note, saved=saved):
+            file.write(line + b"\n")
+
+
+def _replay(file: Path, output: Format) -> None:
     from attemptlog.tools.replay import replay
 
     def decisions() -> Iterator[Decision]:

@@ -25,7 +25,7 @@ from attemptlog.cli.output import (
     to_the_second,
 )
 from attemptlog.client.runs import spelled_out
-from attemptlog_events.events import TaskImported, TaskRegistered
+from attemptlog_events.events import TaskForgotten, TaskImported, TaskRegistered
 from attemptlog_events.records import Decision
 from attemptlog_events.times import format_time
 from attemptlog_events.vocabulary import FINISHED
@@ -76,6 +76,9 @@ def _attempt_id(text: str) -> UUID | None:
         return UUID(text.strip())
     except ValueError:
         return None
+
+
+_BEGINNINGS = (TaskRegistered, TaskImported, TaskForgotten)
 
 
 @command("list")
@@ -160,13 +163,13 @@ async def history(
     named = options.parse_task(task, map_index)
     async with Client.through_api(settings) as client:
         decisions = [it async for it in client.decisions(named)]
-        if not (decisions and any(isinstance(it, TaskRegistered | TaskImported) for it in decisions[0].events)):
+        if not (decisions and any(isinstance(it, _BEGINNINGS) for it in decisions[0].events)):
             note("The tables lack this task's first decisions, so its history begins later than it did.")
         if output in (Format.json, Format.jsonl):
             print_items(map(explained, decisions), {}, output)
         else:
             print_story(decisions, output)
-        if output is Format.table:
+        if output is Format.table and not (decisions and decisions[-1].forgets):
             print(f"\nNow: {printable((await client.describe(named)).waiting_for)}")
 
 

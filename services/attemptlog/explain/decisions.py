@@ -119,6 +119,8 @@ def _deed(decision: Decision, attempt: str) -> str | None:
     if decision.type == "clear":
         running = ", while its process may still be running" if _find(decision, ev.RestartRequested) else ""
         return f"{attempt} was cleared {_by(decision)}{running}"
+    if decision.forgets:
+        return f"the task was forgotten {_by(decision)}, with its tries, values and logs"
     if marked := _find(decision, ev.AttemptMarked):
         return f"{attempt} was marked {marked.state} {_by(decision)}"
     if decision.type == "resume":

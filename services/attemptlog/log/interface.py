@@ -8,11 +8,12 @@ from typing import Literal, NamedTuple, Protocol
 from attemptlog_events import limits
 
 # Of "layout", only partition 0 is used.
-Stream = Literal["commands", "decisions", "snapshots", "events", "notifier", "layout"]
+Stream = Literal["commands", "decisions", "snapshots", "events", "notifier", "trims", "layout"]
 Headers = Sequence[tuple[str, bytes]]
 STREAMS: tuple[Stream, ...] = ("commands", "decisions", "snapshots")
-# These exist once a notifier has added them.
-OPTIONAL_STREAMS: tuple[Stream, ...] = ("events", "notifier")
+NOTIFIER_STREAMS: tuple[Stream, ...] = ("events", "notifier")
+# These exist once a notifier, or a trim, has added them.
+OPTIONAL_STREAMS: tuple[Stream, ...] = (*NOTIFIER_STREAMS, "trims")
 
 # Generous room for a record's framing and our headers.
 _RECORD_OVERHEAD = 96

@@ -9,7 +9,7 @@ import structlog
 from attemptlog.base.aio import cancel, task_group
 from attemptlog.base.errors import MissingRecords, Unavailable
 from attemptlog.base.retry import retrying
-from attemptlog.log.interface import OPTIONAL_STREAMS, Assignment, Log, Subscription
+from attemptlog.log.interface import NOTIFIER_STREAMS, Assignment, Log, Subscription
 from attemptlog.notifier.lane import Lane
 from attemptlog.notifier.webhooks import Receiver, Webhook
 
@@ -39,7 +39,7 @@ class NotifierService:
             await retrying(lambda: self._join(receivers), on_outage=self._note)
 
     async def _join(self, receivers: Sequence[Receiver]) -> None:
-        for stream in OPTIONAL_STREAMS:
+        for stream in NOTIFIER_STREAMS:
             await self._log.add(stream)
         try:
             async with self._log.subscribe("decisions", GROUP) as subscription:

@@ -21,6 +21,7 @@ from attemptlog.log.gateway import Gateway
 from attemptlog.log.interface import Log
 from attemptlog.log.revocations import RevocationReader
 from attemptlog.notifier.webhooks import configured_webhooks
+from attemptlog.runtime.erasing import keep_deleting_logs, keep_erasing
 from attemptlog.runtime.gauges import Gauges
 from attemptlog.runtime.http import HttpServer
 from attemptlog.runtime.log_watch import LogWatch
@@ -115,6 +116,7 @@ async def running(
             await wait_for_log(revocations.load, listener)
             process.start(revocations.follow())
             process.start(gateway.run())
+            process.start(keep_deleting_logs(engine, settings))
             app = create_app(ApiContext(settings, log, gateway, engine, tokens, process.problems))
         else:
             app = probes_app(process.problems)
@@ -154,7 +156,8 @@ def _start_consumers(
     if "writer" in roles:
         from attemptlog.writer.service import WriterService
 
-        process.start_service("writer", WriterService(log, settings))
+        process.start_service("writer", writer := WriterService(log, settings))
+        process.start(keep_erasing("forgotten tasks from the local state", writer.remove_residue))
     if "projector" in roles and engine is not None:
         from attemptlog.projector.service import ProjectorService
 

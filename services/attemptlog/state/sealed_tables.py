@@ -14,7 +14,7 @@ from attemptlog.state.cache_file import CacheFile
 from attemptlog.state.seals import MODULUS, Seals
 
 # Snapshots carry these tables' rows as they are, so the columns are part of the snapshot format.
-Table = Literal["task", "archive", "value", "slot"]
+Table = Literal["task", "archive", "value", "slot", "successor"]
 Row = tuple[Any, ...]
 Rows = list[Row]
 Pages = Generator[tuple[Table, Rows], None, None]
@@ -31,6 +31,8 @@ CREATE TABLE IF NOT EXISTS value (
     key TEXT, try_number INTEGER, kind TEXT, name TEXT, value BLOB NOT NULL, PRIMARY KEY (key, try_number, kind, name)
 );
 CREATE TABLE IF NOT EXISTS slot (key TEXT, token INTEGER, slot BLOB NOT NULL, PRIMARY KEY (key, token));
+CREATE TABLE IF NOT EXISTS successor (key TEXT PRIMARY KEY, until INTEGER NOT NULL, successor BLOB NOT NULL);
+CREATE INDEX IF NOT EXISTS successor_by_time ON successor (until);
 {seals.SCHEMA}
 COMMIT;
 """
@@ -53,7 +55,14 @@ VALUE = LookUp("value", "key=? AND try_number=? AND kind=? AND name=?", (0, 1, 2
 VALUES = LookUp("value", "key=? AND try_number=? AND kind=?", (0, 1, 2))
 SLOT = LookUp("slot", "key=? AND token=?", (0, 1))
 SLOTS = LookUp("slot", "key=?", (0,))
-_LOOK_UPS = {"task": [TASK], "archive": [TRY, ATTEMPT], "value": [VALUE, VALUES], "slot": [SLOT, SLOTS]}
+SUCCESSOR = LookUp("successor", "key=?", (0,))
+_LOOK_UPS = {
+    "task": [TASK],
+    "archive": [TRY, ATTEMPT],
+    "value": [VALUE, VALUES],
+    "slot": [SLOT, SLOTS],
+    "successor": [SUCCESSOR],
+}
 _VERSION = 1
 
 
@@ -109,6 +118,14 @@ class SealedTables:
         for row, amount in found:
             self._account(look_up.table, row, -amount)
         self.rows -= len(found)
+
+    def delete_where(self, look_up: LookUp, where: str, *values: object) -> None:
+        """For a condition that has no seal. A row that damage hides from it stays sealed, so its loss still shows."""
+        with self._file as connection:
+            columns = ", ".join(term.removesuffix("=?") for term in look_up.where.split(" AND "))
+            found = connection.execute(f"SELECT {columns} FROM {look_up.table} WHERE {where}", values).fetchall()
+        for place in set(found):
+            self.delete(look_up, *place)
 
     def commit(self, label: bytes) -> None:
         self._seals.write()

@@ -2,20 +2,23 @@
 
 A snapshot is a run of compressed pages, cut into chunk records, and then a manifest. A replaced writer may write one
 too, so chunks can interleave; the manifest names its own by offset and digest, and its head by hash.
+
+The stream `trims` holds one more: the state at which the last trim cut the partition. It shows that the earlier
+records were deleted on purpose, and no writer prunes it, so an audit can always decide the later ones again.
 """
 
 import asyncio
 from collections.abc import AsyncGenerator, Iterable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import msgspec
 import zstandard
 from msgspec import Struct
 from msgspec.structs import replace
 
-from attemptlog.base.errors import AttemptlogError, Misconfigured, MissingRecords
+from attemptlog.base.errors import AttemptlogError, Misconfigured, MissingRecords, NotAllowed
 from attemptlog.log.decisions import verify_checkpoint
-from attemptlog.log.interface import Log, Message, Record
+from attemptlog.log.interface import Log, Message, Record, Stream
 from attemptlog.state.cache_file import StoreDamaged
 from attemptlog.state.sequencer import Progress
 from attemptlog.state.store import DiskStore, LastCommand, Rows, Table
@@ -37,8 +40,9 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
     chunks: dict[int, str]
     stream_id: str | None = None
     last_command: LastCommand | None = None
-    # Not written: it is that of the manifest's record.
+    # Not written: they are those of the manifest's record.
     log_time: int = 0
+    stream: Stream = "snapshots"
 
 
 class DamagedSnapshot(AttemptlogError):
@@ -46,9 +50,16 @@ class DamagedSnapshot(AttemptlogError):
 
 
 async def write_snapshot(
-    log: Log, progress: Progress, pages: Iterable[tuple[Table, Rows]], last_command: LastCommand | None = None
-) -> None:
-    """If `pages` raises, even after its last page, no manifest is written and the chunks count for nothing."""
+    log: Log,
+    progress: Progress,
+    pages: Iterable[tuple[Table, Rows]],
+    last_command: LastCommand | None = None,
+    stream: Stream = "snapshots",
+) -> int:
+    """Returns the offset at which it begins.
+
+    If `pages` raises, even after its last page, no manifest is written and the chunks count for nothing.
+    """
     partition = progress.head.partition
     chunks: dict[int, str] = {}
     pending = bytearray()
@@ -58,7 +69,7 @@ async def write_snapshot(
         while len(pending) >= smallest:
             chunk = bytes(pending[:_CHUNK_BYTES])
             del pending[:_CHUNK_BYTES]
-            chunks[await log.append("snapshots", partition, [Message(chunk, b"chunk")])] = digest(chunk)
+            chunks[await log.append(stream, partition, [Message(chunk, b"chunk")])] = digest(chunk)
 
     compressor = zstandard.ZstdCompressor(level=1)
     for page in pages:
@@ -69,22 +80,25 @@ async def write_snapshot(
         await asyncio.sleep(0)
     await send_chunks(1)
     manifest = Manifest(SNAPSHOT_VERSION, progress, rows, chunks, log.stream_id, last_command)
-    await log.append("snapshots", partition, [Message(msgspec.json.encode(manifest), _MANIFEST_KEY)])
+    offset = await log.append(stream, partition, [Message(msgspec.json.encode(manifest), _MANIFEST_KEY)])
+    return min(chunks, default=offset)
 
 
-async def manifests(log: Log, partition: int) -> AsyncGenerator[tuple[int, Manifest], None]:
+async def manifests(
+    log: Log, partition: int, stream: Stream = "snapshots"
+) -> AsyncGenerator[tuple[int, Manifest], None]:
     """This stream's complete snapshots, last written first, each with the offset at which it begins."""
-    held = (await log.bounds("snapshots", [partition]))[partition]
+    held = (await log.bounds(stream, [partition]))[partition]
     # Only a manifest's own chunks are passed over: a late one can have a whole newer snapshot among them.
     chunks: set[int] = set()
     for offset in reversed(held):
         if offset in chunks:
             continue
         try:
-            batches = [records async for records in log.scan("snapshots", partition, range(offset, offset + 1))]
+            batches = [records async for records in log.scan(stream, partition, range(offset, offset + 1))]
         except MissingRecords:
             return
-        if batches and (manifest := _manifest_in(batches[0][0])) is not None:
+        if batches and (manifest := _manifest_in(batches[0][0], stream)) is not None:
             chunks.update(manifest.chunks)
             start = min(manifest.chunks, default=offset)
             ours = manifest.stream_id in (None, log.stream_id) and manifest.progress.head.partition == partition
@@ -92,9 +106,11 @@ async def manifests(log: Log, partition: int) -> AsyncGenerator[tuple[int, Manif
                 yield start, manifest
 
 
-async def usable_manifests(log: Log, partition: int, decisions: range) -> AsyncGenerator[Manifest, None]:
+async def usable_manifests(
+    log: Log, partition: int, decisions: range, stream: Stream = "snapshots"
+) -> AsyncGenerator[Manifest, None]:
     """Those that lie on the accepted chain, with every decision after them still held."""
-    async with aclosing(manifests(log, partition)) as found:
+    async with aclosing(manifests(log, partition, stream)) as found:
         async for _, manifest in found:
             try:
                 await verify_checkpoint(log, manifest.progress.head, decisions)
@@ -109,8 +125,18 @@ async def usable_manifests(log: Log, partition: int, decisions: range) -> AsyncG
             yield manifest
 
 
+async def left_by_trims(log: Log, partition: int, decisions: range) -> list[Manifest]:
+    """Empty unless a trim accounts for every decision that is gone."""
+    # A deployment that never trims need not grant any right on that topic.
+    with suppress(NotAllowed):
+        if await log.has("trims"):
+            return [manifest async for manifest in usable_manifests(log, partition, decisions, "trims")]
+    return []
+
+
 async def oldest_usable_first(log: Log, partition: int, decisions: range) -> list[Manifest]:
-    usable = [manifest async for manifest in usable_manifests(log, partition, decisions)]
+    usable = await left_by_trims(log, partition, decisions)
+    usable += [manifest async for manifest in usable_manifests(log, partition, decisions)]
     return sorted(usable, key=lambda manifest: manifest.progress.head.sequence)
 
 
@@ -119,13 +145,15 @@ async def read_snapshot(log: Log, manifest: Manifest) -> AsyncGenerator[tuple[Ta
     offsets = range(min(manifest.chunks, default=0), max(manifest.chunks, default=-1) + 1)
     pending = bytearray()
     rows = 0
-    async with aclosing(log.scan("snapshots", partition, offsets)) as batches:
+    async with aclosing(log.scan(manifest.stream, partition, offsets)) as batches:
         async for records in batches:
             for record in records:
                 if record.offset not in manifest.chunks:
                     continue
                 if digest(record.value or b"") != manifest.chunks[record.offset]:
-                    raise DamagedSnapshot(f"snapshots partition {partition}, offset {record.offset} was altered")
+                    raise DamagedSnapshot(
+                        f"{manifest.stream} partition {partition}, offset {record.offset} was altered"
+                    )
                 pending += record.value or b""
                 while len(pending) >= (end := 4 + int.from_bytes(pending[:4])):
                     page = _decode_page(zstandard.decompress(bytes(pending[4:end])))
@@ -156,7 +184,7 @@ async def prune(log: Log, partition: int, keep: int) -> None:
         await log.trim("snapshots", partition, min(start for _, start in sorted(found)[-keep:]))
 
 
-def _manifest_in(record: Record) -> Manifest | None:
+def _manifest_in(record: Record, stream: Stream) -> Manifest | None:
     if record.key != _MANIFEST_KEY:
         return None
     try:
@@ -165,4 +193,4 @@ def _manifest_in(record: Record) -> Manifest | None:
         return None
     if manifest.version > SNAPSHOT_VERSION:
         raise Misconfigured(f"a snapshot has format {manifest.version} and this release reads {SNAPSHOT_VERSION}")
-    return replace(manifest, log_time=record.timestamp)
+    return replace(manifest, log_time=record.timestamp, stream=stream)

@@ -10,6 +10,7 @@ from uuid import UUID
 import msgspec
 from msgspec import Struct
 
+from attemptlog.state import residue
 from attemptlog.state import sealed_tables as sealed
 from attemptlog.state.cache_file import CacheFile
 from attemptlog.state.sealed_tables import Pages, SealedTables, checksum
@@ -17,7 +18,7 @@ from attemptlog.state.sealed_tables import Rows as Rows
 from attemptlog.state.sealed_tables import Table as Table
 from attemptlog.state.sequencer import Progress
 from attemptlog_events.events import LockEvent, SlotTaken, ValuesDeleted, ValueStored
-from attemptlog_events.state import ArchivedAttempt, Slot, TaskState
+from attemptlog_events.state import ArchivedAttempt, Slot, Successor, TaskState
 
 _CACHED_BYTES = 4 * 1024 * 1024
 _ENTRY_OVERHEAD = 500
@@ -27,6 +28,7 @@ _encode = msgspec.json.Encoder().encode
 decode_state = msgspec.json.Decoder(TaskState).decode
 decode_archived = msgspec.json.Decoder(ArchivedAttempt).decode
 decode_slot = msgspec.json.Decoder(Slot).decode
+decode_successor = msgspec.json.Decoder(Successor).decode
 
 
 def decode_value(row: sealed.Row) -> ValueStored:
@@ -104,6 +106,28 @@ class DiskStore:
         rows = self._tables.select(sealed.VALUE, key, try_number, "log", dispatch)
         return decode_value(rows[0]).value if rows else None
 
+    def forget(self, key: str, successor: Successor | None, now: int) -> None:
+        with self.file:
+            if not residue.note_of(self.file.path).exists():
+                residue.note(self.file.path, saved.progress.head.offset if (saved := self.saved()) else -1)
+        self._changed.pop(key, None)
+        if (entry := self._cached.pop(key, None)) is not None:
+            self._weight -= entry.weight
+        self._tables.delete(sealed.TASK, key)
+        self._tables.delete_where(sealed.TRY, "key=?", key)
+        self._tables.delete_where(sealed.VALUES, "key=?", key)
+        if successor is not None:
+            self.put_successor(key, successor)
+        self._tables.delete_where(sealed.SUCCESSOR, "until<?", now)
+
+    def successor(self, key: str) -> Successor | None:
+        rows = self._tables.select(sealed.SUCCESSOR, key)
+        return decode_successor(rows[0][-1]) if rows else None
+
+    def put_successor(self, key: str, successor: Successor) -> None:
+        self._tables.delete(sealed.SUCCESSOR, key)
+        self._tables.insert("successor", [(key, successor.until, _encode(successor))])
+
     def slots(self, lock: str) -> list[Slot]:
         return [decode_slot(row[-1]) for row in sorted(self._tables.select(sealed.SLOTS, lock))]
 
@@ -126,7 +150,7 @@ class DiskStore:
         self._tables.commit(_encode(Saved(progress, stream_id, last_command)))
 
     def roll_back(self) -> None:
-        self._forget()
+        self._drop_cache()
         self.file.roll_back()
 
     @contextmanager
@@ -136,7 +160,7 @@ class DiskStore:
             draft.file.delete()
             try:
                 yield draft
-                self._forget()
+                self._drop_cache()
                 self.file.replace_with(draft.file)
             finally:
                 draft.file.delete()
@@ -159,7 +183,7 @@ class DiskStore:
     def _tables(self) -> SealedTables:
         return SealedTables(self.file)
 
-    def _forget(self) -> None:
+    def _drop_cache(self) -> None:
         self._cached, self._changed, self._weight = {}, {}, 0
         self.__dict__.pop("_tables", None)
 

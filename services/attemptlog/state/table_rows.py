@@ -29,6 +29,8 @@ class TableRows:
             return self._tables.history, [history_row(partition, *attempt) for attempt in attempts]
         if kind == "slot":
             return self._tables.slots, [slot_row(partition, store.decode_slot(row[-1])) for row in page]
+        if kind == "successor":
+            return self._tables.live, []
         return self._tables.values, [value_row(partition, Task.from_key(key), *rest) for key, *rest in page]
 
     def counts(self) -> tuple[Table, list[Row]]:

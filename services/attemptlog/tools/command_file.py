@@ -14,7 +14,7 @@ from attemptlog.base.errors import BadInput
 from attemptlog.tools.text_files import open_text
 from attemptlog_events.events import ValueStored
 from attemptlog_events.records import Decision, LockDecision
-from attemptlog_events.state import ArchivedAttempt, Slot, TaskState
+from attemptlog_events.state import ArchivedAttempt, Slot, Successor, TaskState
 from attemptlog_events.task import Task
 
 _SPACE = re.compile(r"[\s\ufeff]*")
@@ -45,10 +45,11 @@ class Envelope(msgspec.Struct, frozen=True, omit_defaults=True, forbid_unknown_f
     archived: tuple[Task, ArchivedAttempt] | None = None
     slot: Slot | None = None
     log_digest: tuple[Task, ValueStored] | None = None
+    successor: tuple[Task, Successor] | None = None
 
     @property
     def is_snapshot(self) -> bool:
-        return bool(self.state or self.archived or self.slot or self.log_digest)
+        return bool(self.state or self.archived or self.slot or self.log_digest or self.successor)
 
 
 class Entry(NamedTuple):

@@ -3,7 +3,7 @@
 import codecs
 import sqlite3
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, nullcontext
 from datetime import datetime
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -18,11 +18,12 @@ from attemptlog.base.settings import Settings
 from attemptlog.log import open_log
 from attemptlog.log.interface import Log, Record
 from attemptlog.state.sequencer import KEPT_RULES
-from attemptlog.state.store import DiskStore, decode_archived, decode_slot, decode_state, decode_value
+from attemptlog.state.store import DiskStore, decode_archived, decode_slot, decode_state, decode_successor, decode_value
 from attemptlog.tools.audit.reading import answered_commands, earliest_start
 from attemptlog.tools.audit.report import Damage
 from attemptlog.tools.command_file import ENVELOPE, Envelope
 from attemptlog.tools.progress import Stage, silently
+from attemptlog.tools.saved.log import open_saved
 from attemptlog.tools.scratch import open_scratch
 from attemptlog_events.chain import Chain
 from attemptlog_events.decoding import decode_command
@@ -57,14 +58,21 @@ class Selection(NamedTuple):
 
 
 async def export_lines(
-    settings: Settings, selection: Selection, tell: Callable[[str], None], stage: Stage = silently
+    settings: Settings,
+    selection: Selection,
+    tell: Callable[[str], None],
+    stage: Stage = silently,
+    saved: str | None = None,
 ) -> AsyncIterator[bytes]:
-    """In the order of log time. The whole stream is read and its chains verified before the first line."""
+    """In the order of log time. The whole stream is read and its chains verified before the first line.
+
+    With `saved`, the stream is the records that trims saved there, and the log is not opened.
+    """
     with (
         TemporaryDirectory(prefix="attemptlog-export-") as folder,
         closing(open_scratch(Path(folder, "lines.db"), _SCHEMA)) as lines,
     ):
-        async with open_log(settings) as log:
+        async with open_log(settings) if saved is None else nullcontext(open_saved(saved)) as log:
             held = await log.bounds("decisions", range(log.partitions))
             commands = await log.bounds("commands", held)
             collector = _Collector(log, lines, selection, tell, stage("records read", sum(map(len, held.values()))))
@@ -143,6 +151,8 @@ class _Collector(NamedTuple):
                 elif self.selection.has_task(task := Task.from_key(key)):
                     if table == "task":
                         envelope = Envelope(context=True, state=decode_state(value))
+                    elif table == "successor":
+                        envelope = Envelope(context=True, successor=(task, decode_successor(row[-1])))
                     elif table == "value":
                         envelope = Envelope(context=True, log_digest=(task, decode_value(row)))
                     else:

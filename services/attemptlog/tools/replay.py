@@ -25,6 +25,7 @@ from attemptlog_events.events import (
     AttemptAllocated,
     AttemptArchived,
     SlotTaken,
+    TaskForgotten,
     TaskImported,
     TaskRegistered,
     WorkloadBegan,
@@ -95,6 +96,8 @@ class _Tasks:
             task, attempt = envelope.archived
             self._store.archive(task.key, attempt)
             self._remember(attempt.attempt_id, task)
+        if envelope.successor is not None:
+            self._store.put_successor(envelope.successor[0].key, envelope.successor[1])
         if envelope.log_digest is not None:
             self._store.change_value(envelope.log_digest[0].key, envelope.log_digest[1])
         if envelope.slot is not None:
@@ -132,6 +135,9 @@ class _Tasks:
                 self._remember(event.imported.attempt_id, decision.task)
             elif type(event) is AttemptArchived and event.attempt.archive_reason == "import":
                 self._remember(event.attempt.attempt_id, decision.task)
+            elif type(event) is TaskForgotten and decision.task is not None:
+                self._ids.execute("CREATE INDEX IF NOT EXISTS attempt_by_key ON attempt (key)")
+                self._ids.execute("DELETE FROM attempt WHERE key=?", (decision.task.key,))
         return decision
 
     def _remember(self, attempt_id: UUID, task: Task | None) -> None:

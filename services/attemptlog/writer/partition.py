@@ -9,7 +9,7 @@ import structlog
 
 from attemptlog.log.decisions import EXPECTED_OFFSET, held_offsets, read_chain, verify_checkpoint
 from attemptlog.log.interface import Log, Message, Record, in_batches
-from attemptlog.state import snapshots
+from attemptlog.state import residue, snapshots
 from attemptlog.state.cache_file import StoreFailed
 from attemptlog.state.sequencer import CURRENT_RULES, Progress, Rules, Sequencer, Step, forwarded_copy
 from attemptlog.state.store import DiskStore, LastCommand, Saved
@@ -66,8 +66,9 @@ class PartitionWriter:
 
     async def recover(self) -> None:
         """Catches up with the chain, from local state or else from a snapshot."""
-        known = Saved(self._sequencer.progress, self._log.stream_id, self._last_command) if self.confirmed else None
-        self._confirmed = False
+        async with self._writing:
+            known = Saved(self._sequencer.progress, self._log.stream_id, self._last_command) if self.confirmed else None
+            self._confirmed = False
         self._disk_in_doubt |= self._store.file.failure is not None
         held = await held_offsets(self._log, self.partition)
         await continuity.verify_stream(self._log, self.partition, held)
@@ -131,6 +132,13 @@ class PartitionWriter:
             await snapshots.write_snapshot(self._log, progress, pages, self._last_command)
         self._snapshot_sequence, self._snapshot_time = progress.head.sequence, time.time()
         await snapshots.prune(self._log, self.partition, keep)
+
+    async def remove_residue(self, start: int) -> None:
+        """Rewrites the file if the decisions, which now begin at `start`, have lost one that forgot a task."""
+        async with self._writing:
+            if self.confirmed and residue.is_due(self._store.file.path, start):
+                self._commit()
+                await asyncio.to_thread(residue.remove, self._store.file.path)
 
     def close(self) -> None:
         try:

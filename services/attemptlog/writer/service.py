@@ -15,6 +15,7 @@ from attemptlog.base.errors import BadInput, MissingRecords, Unavailable
 from attemptlog.base.retry import LONGEST_PAUSE, retrying
 from attemptlog.base.settings import Settings
 from attemptlog.log.interface import Assignment, Log, Subscription
+from attemptlog.state import residue, snapshots
 from attemptlog.state.store import DiskStore
 from attemptlog.writer.lane import Lane
 from attemptlog.writer.partition import PartitionWriter
@@ -32,6 +33,9 @@ class WriterService:
         self._writers: dict[int, PartitionWriter] = {}
         self._lanes: dict[int, Lane] | None = None
         self._waiting = _NOT_JOINED
+        self._folder: Path | None = None
+        # For each file that no lane uses, where the decisions began when it was last looked at.
+        self._reviewed: dict[int, int] = {}
 
     def problem(self) -> str | None:
         """Why the service is not ready, if it is not. A halted partition does not take the others out of service."""
@@ -44,10 +48,28 @@ class WriterService:
 
     async def run(self) -> None:
         with ExitStack() as stack:
-            folder = await retrying(lambda: self._take_folder(stack))
+            folder = self._folder = await retrying(lambda: self._take_folder(stack))
             stack.callback(self._keep_only, frozenset())
             while True:
                 await retrying(lambda: self._join(folder))
+
+    async def remove_residue(self) -> None:
+        """Follows a trim, by removing from the files whatever they still hold of forgotten tasks."""
+        if self._folder is None or self._lanes is None:
+            return
+        files = {p: file for p in range(self._log.partitions) if (file := self._folder / f"{p}.db").exists()}
+        wanted = {p for p, file in files.items() if p not in self._writers or residue.note_of(file).exists()}
+        held = await self._log.reachable_bounds("decisions") if wanted else {}
+        for partition in sorted(wanted & held.keys()):
+            start = held[partition].start
+            if partition in self._writers:
+                await self._writers[partition].remove_residue(start)
+            elif start != self._reviewed.get(partition, 0):
+                # Without a snapshot, the file may be all that is left of the partition.
+                usable = [it async for it in snapshots.usable_manifests(self._log, partition, held[partition])]
+                if usable and partition not in self._writers:
+                    residue.remove_from_idle(files[partition], start)
+                self._reviewed[partition] = start
 
     async def _take_folder(self, stack: ExitStack) -> Path:
         parent = self._settings.data / "writer" / self._log.stream_id

@@ -1,6 +1,7 @@
 """The route that takes the attempts' logs, and who may still add to which."""
 
 import time
+from contextlib import suppress
 from datetime import timedelta
 from typing import Annotated
 from uuid import UUID
@@ -13,11 +14,12 @@ from attemptlog.api.shared.context import ApiContext, Context
 from attemptlog.api.shared.log_store import UPLOADS, in_thread, waiting_to_be_stored
 from attemptlog.api.v1.log_digests import record_digest
 from attemptlog.base import clock
-from attemptlog.base.errors import NotFound
+from attemptlog.base.errors import NotFound, Unavailable
 from attemptlog.base.tokens import AttemptGrant, Principal
 from attemptlog.tables.database import reading
 from attemptlog.task_logs.store import CHUNK_BYTES, ChunkRefused, open_store
 from attemptlog_events import limits
+from attemptlog_projections.forgotten import is_forgotten
 from attemptlog_projections.progress import Progress, attempt_progress
 
 LARGEST_OFFSET = 10**15 - 1
@@ -79,7 +81,20 @@ async def _store(
             raise ChunkRefused("the try ended over ten minutes ago, so its log is complete")
     except ChunkRefused as refusal:
         raise HTTPException(409, str(refusal)) from None
+    await _take_back_if_forgotten(context, chunk[0])
     return progress
+
+
+async def _take_back_if_forgotten(context: ApiContext, attempt_id: UUID) -> None:
+    """Asked after the write: a task that is not forgotten by then has its log deleted later, with this chunk."""
+    forgotten = False
+    # An operator's upload needs no database. A trim deletes the log once more.
+    with suppress(Unavailable):
+        async with reading(context.engine) as connection:
+            forgotten = await is_forgotten(connection, attempt_id)
+    if forgotten:
+        await in_thread(UPLOADS, lambda: open_store(context.settings).delete(attempt_id))
+        raise NotFound(f"no task has the attempt {attempt_id}")
 
 
 def _require_scope(holder: Principal | AttemptGrant, attempt_id: UUID, dispatch: int) -> None:

@@ -139,6 +139,13 @@ class _Attempt:
             raise Violation(3, "events", "a deferral, a wait for input or a reschedule replaced the attempt")
         self.id, self.number, self.evidence, self.archived = event.attempt_id, event.try_number, "never_started", False
 
+    def forget(self, event: ev.TaskForgotten) -> None:
+        before = self.before
+        if self.held or before is None or before.state not in FINISHED or before.workload or before.waiting:
+            raise Violation(4, "events", f"the task was forgotten while try {self.number} was unfinished or held")
+        if self.decision.type != "forget":
+            raise Violation(6, "events", f"a {self.decision.type} deleted the task")
+
     def _retire(self, old: ArchivedAttempt) -> None:
         if (old.attempt_id, old.try_number) != (self.id, self.number):
             raise Violation(1, "archived.attempt_id", f"the archived attempt is not the live one, try {self.number}")
@@ -151,6 +158,7 @@ class _Attempt:
 
 
 _STEPS: Final[dict[type[ev.Event], Callable[[_Attempt, Any], None]]] = {
+    ev.TaskForgotten: _Attempt.forget,
     ev.AttemptScheduled: _Attempt.schedule,
     ev.AttemptStarted: _Attempt.start,
     ev.WorkloadBegan: _Attempt.begin_workload,

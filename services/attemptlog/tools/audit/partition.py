@@ -12,6 +12,7 @@ from attemptlog.base.errors import Misconfigured, MissingRecords, Unavailable
 from attemptlog.log.decisions import held_offsets, read_chain
 from attemptlog.log.interface import Log
 from attemptlog.state.sequencer import Progress
+from attemptlog.state.snapshots import left_by_trims
 from attemptlog.state.store import DiskStore
 from attemptlog.tools.audit import forwarding, locks, stops
 from attemptlog.tools.audit.heads import Head
@@ -19,6 +20,7 @@ from attemptlog.tools.audit.reading import answered_commands, chain_finding, ear
 from attemptlog.tools.audit.redo import Redo
 from attemptlog.tools.audit.report import Check, Damage, Finding, PartitionReport
 from attemptlog.tools.audit.table_check import TableCheck
+from attemptlog.tools.saved.log import open_saved
 from attemptlog.tools.scratch import notes_file, open_scratch
 from attemptlog_events.chain import Chain, ChainBroken, Checkpoint, NewerRelease
 from attemptlog_projections.tables import TABLES
@@ -33,6 +35,8 @@ class Job(NamedTuple):
     tables_at: Checkpoint
     earlier_heads: list[Head]
     allow_expiry: bool
+    # Where trims saved the records that they deleted.
+    saved: str | None = None
 
 
 class Result(NamedTuple):
@@ -45,6 +49,8 @@ class Result(NamedTuple):
 
 async def audit_partition(log: Log, job: Job, on_records: Callable[[int], None]) -> Result:
     partition = job.tables_at.partition
+    if job.saved is not None:
+        log = open_saved(job.saved, log)
     with (
         TemporaryDirectory(dir=job.folder) as folder,
         closing(DiskStore(Path(folder, "state.db"), scratch=True)) as store,
@@ -81,6 +87,9 @@ class _PartitionAudit:
         self._hashes: dict[int, str | None] = {head.sequence: None for head in job.earlier_heads}
         self._hashes[job.tables_at.sequence] = None
         self._heads_verified = 0
+        # Where trims cut the chain. Up to there, the tables need not have a row for each decision.
+        self._trims: list[Checkpoint] = []
+        self._rows_after = 0
 
     async def run(self) -> Result:
         decisions, commands = await self._bounds()
@@ -90,10 +99,7 @@ class _PartitionAudit:
         except NewerRelease:
             raise
         except (Damage, ChainBroken, MissingRecords) as error:
-            if self._job.allow_expiry and [it.start for it in await self._bounds()] != [
-                decisions.start,
-                commands.start,
-            ]:
+            if [it.start for it in await self._bounds()] != [decisions.start, commands.start]:
                 raise Unavailable(
                     f"records of partition {self._partition} expired during the audit; run it again"
                 ) from None
@@ -114,6 +120,8 @@ class _PartitionAudit:
         """Returns the head, unless nothing is left to tell it."""
         self._pass(Checkpoint.genesis(self._partition))
         start = await earliest_start(self._log, self._partition, decisions, commands, self._store)
+        if decisions.start or commands.start or self._job.saved:
+            self._trims = [it.progress.head for it in await left_by_trims(self._log, self._partition, decisions)]
         if decisions.start or commands.start:
             self._account_for_expiry(decisions, commands, start)
             head = await self._verify_hashes_alone(decisions, start)
@@ -128,7 +136,9 @@ class _PartitionAudit:
             self._find("retention", decisions.start, f"{gone}, and no snapshot covers them")
             self._leave_out("everything but the hashes of the retained decisions")
         else:
-            if not self._job.allow_expiry:
+            if start.head in self._trims:
+                gone = f"a trim deleted the first {commands.start} commands and {decisions.start} decisions"
+            elif not self._job.allow_expiry:
                 self._find("retention", decisions.start, f"{gone}, and ATTEMPTLOG_ALLOW_EXPIRY is not set")
             self._leave_out(f"{gone}; the state up to offset {start.head.offset} is taken on trust from a snapshot")
         self._report.decided_from = None if start is None else start.head.offset + 1
@@ -155,14 +165,16 @@ class _PartitionAudit:
     async def _decide_again(self, start: Progress, decisions: range, commands: range) -> Checkpoint:
         redo = Redo(self._store, start, self._log.partitions, self._notes, self._report)
         chain, tables_at, hashes = Chain(start.head), self._job.tables_at.sequence, self._hashes
-        await self._reach(redo, start)
+        self._rows_after = max(it.sequence for it in (start.head, *(self._trims if self._job.saved else ())))
+        await self._reach(redo)
         uncommitted = 0
         async with aclosing(answered_commands(self._log, chain, decisions.stop, commands)) as batches:
             async for batch in batches:
                 for record, at, value, source in batch:
-                    redo.check(record, at, value, source, self._tables if at.sequence <= tables_at else None)
+                    has_row = self._rows_after < at.sequence <= tables_at
+                    redo.check(record, at, value, source, self._tables if has_row else None)
                     if at.sequence in hashes:
-                        await self._reach(redo, start)
+                        await self._reach(redo)
                 self._on_records(len(batch))
                 if (uncommitted := uncommitted + len(batch)) >= _COMMIT_AFTER_RECORDS:
                     self._store.commit(redo.progress)
@@ -185,7 +197,7 @@ class _PartitionAudit:
         if at.sequence in self._hashes:
             self._hashes[at.sequence] = at.hash
 
-    async def _reach(self, redo: Redo, start: Progress) -> None:
+    async def _reach(self, redo: Redo) -> None:
         at = redo.progress.head
         self._pass(at)
         if at.sequence == self._job.tables_at.sequence:
@@ -194,7 +206,7 @@ class _PartitionAudit:
                 # Reporting is also how a worker learns that the audit was abandoned.
                 self._on_records(0)
                 await asyncio.sleep(0.05)
-            self._findings += self._tables.compare(self._store, at, start.head.sequence)
+            self._findings += self._tables.compare(self._store, at, self._rows_after)
             self._report.rows, self._report.tables_behind = self._tables.rows, 0
             if at != self._job.tables_at:
                 problem = "the tables were projected from another record than the one that is here now"

@@ -22,6 +22,7 @@ from attemptlog.tools.audit.report import Check, Report
 from attemptlog.tools.audit.table_copy import begin_snapshot, copy_tables
 from attemptlog.tools.audit.workers import audit_in_workers
 from attemptlog.tools.progress import Stage, silently
+from attemptlog.tools.saved.log import open_saved
 from attemptlog_events.chain import Checkpoint
 
 # Below this, starting processes takes longer than they save.
@@ -29,9 +30,18 @@ RECORDS_WORTH_WORKERS = 50_000
 
 
 async def audit(
-    settings: Settings, folder: Path, earlier_heads: Sequence[Head] = (), stage: Stage = silently, *, logs: bool = False
+    settings: Settings,
+    folder: Path,
+    earlier_heads: Sequence[Head] = (),
+    stage: Stage = silently,
+    *,
+    logs: bool = False,
+    saved: str | None = None,
 ) -> Report:
-    """Works in `folder`, which must be empty, and leaves there what the functions of `stops` read."""
+    """Works in `folder`, which must be empty, and leaves there what the functions of `stops` read.
+
+    `saved` is where trims saved the records that they deleted.
+    """
     async with open_log(settings) as log, open_database(settings) as engine, task_group() as group:
         if foreign := [head for head in earlier_heads if head.partition >= log.partitions]:
             raise BadInput(f"--since-head: this stream has no partition {foreign[0].partition}")
@@ -40,7 +50,7 @@ async def audit(
         async with reading(engine) as snapshot:
             projected = await begin_snapshot(snapshot)
             # The order matters under traffic: the tables never pass these ends, nor these the ends of the commands.
-            held = await log.bounds("decisions", range(log.partitions))
+            held = await (log if saved is None else open_saved(saved, log)).bounds("decisions", range(log.partitions))
             jobs = [
                 Job(
                     folder,
@@ -48,6 +58,7 @@ async def audit(
                     projected.get(partition) or Checkpoint.genesis(partition),
                     [head for head in earlier_heads if head.partition == partition],
                     settings.allow_expiry,
+                    saved,
                 )
                 for partition in range(log.partitions)
             ]

@@ -16,7 +16,7 @@ from attemptlog_events.records import Decision
 from attemptlog_projections.rows import Row, decision_row
 from attemptlog_projections.tables import TABLES
 
-_SCHEMA = "CREATE TABLE expected (kind INTEGER, key BLOB, data BLOB, position INTEGER);"
+_SCHEMA = "CREATE TABLE expected (kind INTEGER, key BLOB, data BLOB, position INTEGER, task TEXT);"
 _DECISIONS = COMPARED.index(TABLES.decisions)
 _BUFFERED_ROWS = 2000
 _ALTERED_OR_MISSING = """
@@ -40,9 +40,13 @@ class TableCheck:
         self._buffer: list[Row] = []
 
     def expect_decision(self, key: str, decision: Decision, at: Checkpoint) -> None:
+        if decision.forgets:
+            self._flush()
+            self._db.execute("CREATE INDEX IF NOT EXISTS expected_by_task ON expected (task) WHERE task IS NOT NULL")
+            self.rows -= self._db.execute("DELETE FROM expected WHERE task=?", (key,)).rowcount
         if decision.type != "heartbeat" or decision.outcome != "applied":
             row = encode_row(decision_row(at.partition, at.sequence, key, decision, at.hash))
-            self._buffer.append((_DECISIONS, at.sequence, row, at.offset))
+            self._buffer.append((_DECISIONS, at.sequence, row, at.offset, key))
             if len(self._buffer) >= _BUFFERED_ROWS:
                 self._flush()
 
@@ -75,11 +79,11 @@ class TableCheck:
 
     def _expect(self, table: Table, rows: Iterable[Row]) -> None:
         kind, key_of = COMPARED.index(table), key_getter(table)
-        self._buffer += [(kind, key_of(row), encode_row(row), None) for row in rows]
+        self._buffer += [(kind, key_of(row), encode_row(row), None, None) for row in rows]
         self._flush()
 
     def _flush(self) -> None:
-        self._db.executemany("INSERT INTO expected VALUES (?, ?, ?, ?)", self._buffer)
+        self._db.executemany("INSERT INTO expected VALUES (?, ?, ?, ?, ?)", self._buffer)
         self.rows += len(self._buffer)
         self._buffer = []
 

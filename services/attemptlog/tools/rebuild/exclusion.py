@@ -1,4 +1,4 @@
-"""One rebuild at a time. The lock goes with the process, so an interrupted rebuild leaves none behind."""
+"""One rebuild or trim at a time. The lock goes with the process, so an interrupted rebuild leaves none behind."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -13,7 +13,7 @@ from attemptlog_projections.blockers import allow_idling
 
 # A transaction's lock, because behind a pooler no session is ours for longer than that.
 _TRY_LOCK = text("SELECT pg_try_advisory_xact_lock(hashtext('attemptlog rebuild'), hashtext(current_schema()))")
-_TAKEN = "another rebuild of these tables is running"
+_TAKEN = "another rebuild of these tables is running, or a trim"
 
 
 @asynccontextmanager

@@ -13,6 +13,7 @@ from attemptlog.base.settings import Settings
 from attemptlog.log import open_log
 from attemptlog.log.decisions import verify_checkpoint
 from attemptlog.log.interface import Log
+from attemptlog.state.snapshots import left_by_trims
 from attemptlog.tables.database import create_tables, database_errors, open_database, verify_tables
 from attemptlog.tables.errors import LockNotGiven
 from attemptlog.tables.identity import verify_stream
@@ -71,10 +72,10 @@ class _Rebuild:
             await self._refuse_other_history()
         held = await self._log.bounds("decisions", range(self._log.partitions))
         expired = {partition: offsets for partition, offsets in held.items() if offsets.start}
-        if expired and not allow_expiry:
-            partition = min(expired)
-            error = MissingRecords("decisions", partition, 0, held[partition])
-            raise AttemptlogError(f"{error}; set ATTEMPTLOG_ALLOW_EXPIRY=true to start from a snapshot")
+        for partition, offsets in sorted(expired.items()):
+            if not (allow_expiry or await left_by_trims(self._log, partition, offsets)):
+                error = MissingRecords("decisions", partition, 0, offsets)
+                raise AttemptlogError(f"{error}; set ATTEMPTLOG_ALLOW_EXPIRY=true to start from a snapshot")
         async with self._connection.begin():
             await self._staging.create()
         starts = {p: (await self._filler.start_from_snapshot(p, offsets)).sequence for p, offsets in expired.items()}

@@ -1,0 +1,1 @@
+"""The records that `trim` saved before it deleted them."""
