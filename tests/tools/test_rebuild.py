@@ -59,6 +59,8 @@ def _listed(found):
 async def test_dropped_tables_are_rebuilt_equal_to_the_originals(stream, also):
     stack = stream.stack
     await stream.run([command("acquire", OTHER, lock="db", limit=1, attempt_id=str(uuid.uuid4()), dispatch=1)])
+    gone = task_in(0, "gone")
+    await stream.run([command("register", gone), command("mark", gone, state="skipped"), command("forget", gone)])
     before = await contents(stack), await layout(stack)
     assert all(before[0].values())
     await execute(stack, *(f"DROP TABLE {name}" for name in [*TABLES.metadata.tables, *also]))
