@@ -54,7 +54,9 @@ def _listed(found):
 
 
 @pytest.mark.parametrize(
-    "also", [[], ["executor_presence", "attemptlog_version", "attemptlog_stream"]], ids=["projected", "all"]
+    "also",
+    [[], ["executor_presence", "workload_mailbox", "attemptlog_version", "attemptlog_stream"]],
+    ids=["projected", "all"],
 )
 async def test_dropped_tables_are_rebuilt_equal_to_the_originals(stream, also):
     stack = stream.stack
