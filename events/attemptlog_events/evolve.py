@@ -172,8 +172,7 @@ def _set_back(state: TaskState, event: ev.ClockSetBack) -> TaskState:
 
 
 def _granted(state: TaskState, event: ev.LocksGranted) -> TaskState:
-    queued_at = event.at if state.state == "queued" else state.queued_at
-    return replace(state, granted_dispatch=event.dispatch, lock_tokens=event.tokens, queued_at=queued_at)
+    return replace(state, granted_dispatch=event.dispatch, lock_tokens=event.tokens, queued_at=event.at)
 
 
 def _began(state: TaskState, event: ev.WorkloadBegan) -> TaskState:

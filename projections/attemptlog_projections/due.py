@@ -33,6 +33,7 @@ _LATE, _AHEAD = _LIVE.c.deadline <= _NOW, _LIVE.c.state_since > _FUTURE
 _OVERDUE = [
     and_(_LIVE.c.held, or_(_LATE, _AHEAD, _LIVE.c.last_sign_of_life > _FUTURE)),
     and_(_LIVE.c.state == "queued", or_(_LATE, _LIVE.c.executor.in_(_GONE))),
+    and_(_LIVE.c.state == "scheduled", _LATE),
     *(and_(_LIVE.c.state == state, _LATE) for state in sorted(SUSPENDED)),
     and_(_LIVE.c.state.in_([state for state in STATES if state not in FINISHED]), _AHEAD),
     and_(_LIVE.c.state.is_(None), _AHEAD),

@@ -13,6 +13,7 @@ from sqlalchemy import Table
 from attemptlog_events.deeds import deed_of
 from attemptlog_events.policy import DEFAULT_QUEUE
 from attemptlog_events.records import Decision
+from attemptlog_events.rules.locks import has_unclaimed_slots
 from attemptlog_events.state import ArchivedAttempt, Policy, Slot, TaskState
 from attemptlog_events.task import Task
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
@@ -77,7 +78,7 @@ def live_row(partition: int, state: TaskState) -> Row:
 def _deadline(state: TaskState) -> datetime | None:
     if state.held and state.last_sign_of_life is not None:
         return state.last_sign_of_life + timedelta(0, state.hold_timeout or 0)
-    if state.state == "queued" and state.queued_at is not None:
+    if (state.state == "queued" or has_unclaimed_slots(state)) and state.queued_at is not None:
         return state.queued_at + timedelta(0, state.policy.queue_timeout)
     return state.deferred_until
 

@@ -5,6 +5,8 @@ import time
 from dataclasses import replace
 from uuid import uuid4
 
+import pytest
+
 from tests.support.commands import OWNER, command, launch
 
 
@@ -71,3 +73,14 @@ def test_locks_survive_audit_export_and_rebuild_and_a_forged_grant_is_found(new_
     stack.send_all([command("register", other, locks={"db": 1}), command("schedule", other), forged])
     audit = stack.cli("audit")
     assert (audit.returncode, "which the lock never gave it" in audit.stdout) == (1, True)
+
+
+@pytest.mark.parametrize("last_word", ["schedule", "queue"])
+def test_a_publisher_that_dies_while_waiting_does_not_keep_its_slot(attemptlog_embedded, task, last_word):
+    stack, locks, tonight = attemptlog_embedded, {task.run_id: 1}, replace(task, task_id="tonight")
+    said = launch(task)[: 1 + (last_word == "queue")]
+    stack.send_all([command("register", task, locks=locks, queue_timeout=0.5), *said])
+    stack.wait_for(task, "failed")
+    stack.send_all([command("register", tonight, locks=locks), command("schedule", tonight)])
+    stack.wait_for(tonight, "scheduled", awaits_locks=False)
+    stack.send(command("mark", tonight, state="failed"))

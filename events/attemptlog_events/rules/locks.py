@@ -38,6 +38,11 @@ def grant(state: TaskState, command: Grant, now: datetime) -> Ruling:
     return applied(LocksGranted(command.for_dispatch, command.tokens, now)) if state.awaits_locks else UNCHANGED
 
 
+def has_unclaimed_slots(state: TaskState) -> bool:
+    """Whether it has its slots, and only its publisher can queue it. Nothing else would show that one to be gone."""
+    return state.state == "scheduled" and state.policy.run is None and state.granted_dispatch == state.next_start
+
+
 def has_room(holders: Sequence[int], limit: int) -> bool:
     """`holders` are the limits that the present holders named. Where tasks disagree, the lowest holds."""
     return len(holders) < min([limit, *holders])

@@ -5,6 +5,7 @@ from typing import Final
 
 from attemptlog_events.commands import ExecutorEvent, HeartbeatTimeout, Orphan, QueueTimeout
 from attemptlog_events.events import QueueTimedOut
+from attemptlog_events.rules.locks import has_unclaimed_slots
 from attemptlog_events.rules.ruling import UNCHANGED, Ruling, applied, invalid_state, rejected
 from attemptlog_events.rules.transitions import Transition
 from attemptlog_events.state import TaskState
@@ -32,6 +33,11 @@ def heartbeat_timeout(state: TaskState, command: HeartbeatTimeout, now: datetime
 
 
 def queue_timeout(state: TaskState, command: QueueTimeout, now: datetime) -> Ruling:
+    if has_unclaimed_slots(state):
+        # Scheduled again, it would only take the slots once more.
+        too_soon = _not_due("the grant of its locks", state.queued_at, state.policy.queue_timeout, now)
+        error = "its publisher did not queue it after its locks were granted"
+        return too_soon or Transition(state, now).platform_failure("queue_timeout", error).applied()
     if state.state != "queued":
         return invalid_state(state, command)
     if state.awaits_locks:

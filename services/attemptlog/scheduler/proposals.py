@@ -6,6 +6,7 @@ from typing import Any
 from attemptlog_events import commands
 from attemptlog_events.commands import Command
 from attemptlog_events.rules.clock import TOLERANCE
+from attemptlog_events.rules.locks import has_unclaimed_slots
 from attemptlog_events.state import TaskState
 from attemptlog_events.times import format_time
 from attemptlog_projections.due import ORPHANS_IN_A_ROW, Overdue
@@ -30,9 +31,9 @@ def time_out(overdue: Overdue, answering_for: float, now: datetime) -> Command |
     if is_ahead(row, now):
         # It is rejected, but shows the writer the right time.
         return commands.HeartbeatTimeout(**_guards(row), if_state=row.state or "null")
-    if row.state == "queued":
-        if overdue.executor_timeout is not None:
-            return _abandoned(overdue) if answering_for >= overdue.executor_timeout else None
+    if row.state == "queued" and overdue.executor_timeout is not None:
+        return _abandoned(overdue) if answering_for >= overdue.executor_timeout else None
+    if row.state == "queued" or has_unclaimed_slots(row):
         waited = answering_for >= min(heartbeat_timeout, row.policy.queue_timeout)
         return commands.QueueTimeout(**_guards(row)) if waited else None
     if row.deferred_until is None:

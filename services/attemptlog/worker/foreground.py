@@ -40,7 +40,9 @@ class Foreground:
         await executor.announce()
         async with host.working():
             while (row := await host.shutdown.interrupting(self._next_turn())) and row.state == "scheduled":
-                if claim := await executor.claim(self._task, row.attempt_id, row.dispatch):
+                # Claimed before its locks are granted, so that it is orphaned and leaves their line if we go.
+                claim = await executor.claim(self._task, row.attempt_id, row.dispatch)
+                if claim and (not row.awaits_locks or await host.shutdown.interrupting(self._granted(claim))):
                     await self._execute(claim)
         return row
 
@@ -65,15 +67,24 @@ class Foreground:
                 return row
             if row is not None and row.state not in _PENDING:
                 await self._wait(f"try {row.try_number} is {row.state} elsewhere; waiting for it")
-            elif found is None or row is None or not self._registered:
+            elif row is None or not self._registered:
                 # Only now, so that a second `run` which merely waits leaves the first one's policy alone.
                 await self._register()
-            elif row.awaits_locks:
-                await self._wait(str(found.waiting_for))
             elif row.state == "scheduled":
                 return row
             else:
                 await self._schedule_if_due(row)
+
+    async def _granted(self, claim: Claim) -> bool:
+        """Waits for the claim's locks. False if the attempt has moved on meanwhile."""
+        while found := await self._host.executor.patiently(self._read):
+            row = found.task
+            if (row.attempt_id, row.dispatch, row.state) != (claim.attempt_id, claim.dispatch, "queued"):
+                break
+            if not row.awaits_locks:
+                return True
+            await self._wait(str(found.waiting_for))
+        return False
 
     async def _register(self) -> None:
         decision = await self._host.executor.decide("register", self._task, **self._policy)
