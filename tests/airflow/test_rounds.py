@@ -138,6 +138,15 @@ async def test_the_end_of_a_hold_is_told_only_if_airflow_waits_for_it(
     assert (states(stack, running.task), workload(stack, name).status_code) == ([ours], 404)
 
 
+@pytest.mark.parametrize("theirs", ["failed", "up_for_retry"])
+async def test_what_airflow_makes_of_a_killed_try_is_recorded(stack, scheduler, rows, running, theirs):
+    stack.send(command("executor-event", running.task, try_number=1, state="failed"))
+    assert (await scheduler.round(), await scheduler.round()) == (["failed"], [])
+    rows.set(running, theirs)
+    await scheduler.round()
+    assert stack.client.task(running.task, fresh=True).observed == theirs
+
+
 async def test_a_retry_waits_while_its_predecessor_drains_and_is_stopped(stack, new_scheduler, rows, running, task):
     rows.set(running, "failed")
     rows.set(second := Try(task, uuid.uuid4(), 2), "queued")

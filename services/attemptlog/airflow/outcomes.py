@@ -32,6 +32,14 @@ def _event(job: Job, standing: Standing, why: str) -> News:
     return News(job, "failed", why) if standing.wanted else News(job, "gone")
 
 
+async def observe_failures(client: Client, database: Database, failing: set[Try]) -> None:
+    """Records what Airflow made of tries whose process went without a word, and takes those out of `failing`."""
+    decided = {it: standing for it, standing in database.standings(failing).items() if not standing.wanted}
+    news = {it: standing.state for it, standing in decided.items() if standing.known and is_news(standing.state, None)}
+    await client.send_all(it.observation(state) for it, state in news.items())
+    failing.difference_update(decided)
+
+
 async def observe_unsettled(client: Client, database: Database) -> None:
     """For outcomes that no process brings, such as a trigger's, and those that came while no scheduler ran."""
     rows = {Try.of(it.task, it.external): it async for it in client.tasks(state=_UNSETTLED) if it.external}

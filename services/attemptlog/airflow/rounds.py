@@ -10,7 +10,7 @@ from functools import partial
 
 from attemptlog.airflow.attribution import Attribution
 from attemptlog.airflow.options import Options
-from attemptlog.airflow.outcomes import conclude, observe_unsettled
+from attemptlog.airflow.outcomes import conclude, observe_failures, observe_unsettled
 from attemptlog.airflow.oversight import Oversight
 from attemptlog.airflow.records import Database, Job, News, Standing, Try
 from attemptlog.airflow.sending import Sender
@@ -41,6 +41,8 @@ class Rounds:
         self._oversight = Oversight(options.drain)
         self._attribution = Attribution(client, database)
         self._unsettled_due = 0.0
+        # Tries that we told Airflow to fail. Whether that is final, it has yet to decide.
+        self._failing: set[Try] = set()
         self._problems: list[AttemptlogError] = []
 
     async def run(self) -> bool:
@@ -67,6 +69,8 @@ class Rounds:
         standings = self._database.standings([it for it in tries if not it.is_one_off])
 
         await self._each([partial(self._attribute, lines)])
+        if self._failing:
+            await self._each([partial(observe_failures, self._client, self._database, self._failing)])
         tasks = lines.keys() - doubtful
         await self._each(partial(self._tend, jobs[it], lines[it], standings) for it in tasks)
         self._oversight.keep_only({view.id for line in lines.values() for view in line})
@@ -75,7 +79,7 @@ class Rounds:
             await self._each([partial(observe_unsettled, self._client, self._database)])
         if self._problems:
             raise self._problems[0]
-        return bool(tries)
+        return bool(tries or self._failing)
 
     async def _confirm(self, task: Task, lines: Lines, doubtful: set[Task]) -> None:
         lines[task] = await self._dispatches("/v1/dispatches/task", fresh=True, **task_query(task))
@@ -117,6 +121,7 @@ class Rounds:
                     await self._sender.discard(job)
             return News(job, "gone")
         if not job.dispatched and job.content is not None:
+            self._failing.discard(job.theirs)
             await self._sender.dispatch(job, line)
             return None
         for view in line:
@@ -128,7 +133,10 @@ class Rounds:
         if any(Try.of(view.task, view.external) == job.theirs for view in line):
             # Another dispatch of the same try may still have a process.
             return None
-        return await conclude(self._client, job, standing, is_live=not line)
+        news = await conclude(self._client, job, standing, is_live=not line)
+        if news.kind == "failed" and standing is not None:
+            self._failing.add(job.theirs)
+        return news
 
     async def _follow(self, job: Job, view: DispatchView, standing: Standing | None) -> News | None:
         if view.phase != "waiting":
