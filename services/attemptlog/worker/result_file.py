@@ -10,7 +10,6 @@ import msgspec
 from pydantic import TypeAdapter, ValidationError
 
 from attemptlog.base.errors import BadInput
-from attemptlog.worker.process_tree import CannotFork
 from attemptlog_events import limits
 from attemptlog_events.fields import Payload
 
@@ -21,12 +20,13 @@ _TOO_LARGE = f"larger than {limits.PAYLOAD_BYTES} bytes as JSON"
 
 
 @contextmanager
-def result_file() -> Iterator[Path]:
-    """A path with nothing at it yet, in a folder of this attempt's own."""
+def result_file() -> Iterator[Path | None]:
+    """A path with nothing at it yet, in a folder of this attempt's own. None on a full or read-only disk."""
     try:
         folder = tempfile.TemporaryDirectory(prefix="attemptlog-", ignore_cleanup_errors=True)
-    except OSError as error:
-        raise CannotFork(f"cannot make a folder for the result: {error}") from None
+    except OSError:
+        yield None
+        return
     with folder:
         yield Path(folder.name).absolute() / "result.json"
 

@@ -30,7 +30,7 @@ async def supervise(
     client = ExecutionClient(host.executor, claim)
     try:
         with result_file() as result:
-            variables = run.env | {"ATTEMPTLOG_RESULT_FILE": str(result)}
+            variables = run.env | ({} if result is None else {"ATTEMPTLOG_RESULT_FILE": str(result)})
             async with host.forked(claim, run.argv, variables, cwd=run.cwd, start_guardian=start_guardian) as tree:
                 return await _Supervisor(host, claim, client, tree, run, result, stop_is_final).supervise()
     except CannotFork as error:
@@ -44,7 +44,7 @@ class _Supervisor:
     client: ExecutionClient
     tree: ProcessTree
     run: Run
-    result_file: Path
+    result_file: Path | None
     stop_is_final: bool
     tokens: dict[str, str] = field(default_factory=dict)
     released: bool = False
@@ -138,6 +138,8 @@ class _Supervisor:
 
     def _result(self) -> tuple[bytes | None, list[str]]:
         """A result that cannot be kept changes no outcome: the work is done, and a retry would repeat it."""
+        if self.result_file is None:
+            return None, ["it had no ATTEMPTLOG_RESULT_FILE, because the worker cannot make a temporary folder"]
         try:
             return read_result(self.result_file, self.host.masker().mask), []
         except BadInput as problem:
