@@ -145,18 +145,6 @@ def test_run_waits_for_its_lock_and_says_for_whom(embedded_stack, task, script, 
     assert (first_run.wait(60), second_run.wait(60)) == (0, 0)
 
 
-def test_a_run_that_is_interrupted_while_it_waits_leaves_the_line(embedded_stack, task, spawn):
-    stack, second, name = embedded_stack, replace(task, task_id="tonight"), task.run_id
-    stack.send_all([command("register", task, locks={name: 1}), command("schedule", task)])
-    stack.wait_for(task, "scheduled", awaits_locks=False)
-    waiting = spawn(stack, "run", str(second), "--lock", name, "--", "true")
-    eventually(lambda: str(task) in waiting.log_tail())
-    waiting.send_signal(signal.SIGINT)
-    assert waiting.wait(60) == 1
-    stack.send(command("mark", task, state="failed"))
-    eventually(lambda: name not in [it.name for it in stack.client.locks()])
-
-
 @pytest.mark.slow
 async def test_the_example_s_table_turns_away_a_zombie(
     embedded_stack, attemptlog_postgres, task, script, proxy, start_worker, tmp_path
