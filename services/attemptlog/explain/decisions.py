@@ -187,8 +187,10 @@ def _step(event: ev.Event, attempt: str) -> str | None:
             return f"{attempt} was started by pid {event.pid} on {event.hostname}, which {silence}"
         case ev.HeartbeatReceived():
             return f"the worker of {attempt} gave a sign of life"
-        case ev.AttemptFailed(cause="queue_timeout"):
+        case ev.AttemptFailed(cause="queue_timeout", error=None):
             return f"{attempt} passed its queue timeout for the third time with no start"
+        case ev.AttemptFailed(cause="queue_timeout"):
+            return f"{attempt} passed its queue timeout{_error(event.error)}"
         case ev.AttemptFailed():
             return f"the executor reported that the workload of {attempt} had gone before it began{_error(event.error)}"
         case ev.ValueStored(kind="log"):
