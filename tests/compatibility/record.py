@@ -22,6 +22,7 @@ from attemptlog.testing import Stack
 from attemptlog.testing.servers import kafka_server, postgres_server
 from tests.compatibility import history
 from tests.compatibility.stored import DATA, SCHEMA_MARK, answers
+from tests.support.commands import command, launch
 from tests.tools.audit.streams import Stream, read
 
 
@@ -33,9 +34,15 @@ async def live_through_history(stack):
     services = stack.serve("writer", "projector", "api")
     stack.wait_for(history.MISPLACED, "scheduled")
     stack.wait_for(history.UNLUCKY, "skipped")
+    tokens = {"warehouse": stack.send(history.ACQUIRE).token}
+    grant = command("grant", history.LOCKED, try_number=1, for_dispatch=1, tokens=tokens)
+    assert stack.send_all([grant, *launch(history.LOCKED)[1:]])[-1].accepted
     attempt = stack.tries(history.DONE)[-1]["attempt_id"]
     stack.http.put(f"/v1/logs/{attempt}/1/0?last=true", content=history.LOG_TEXT).raise_for_status()
-    expected = {"answers": answers(stack), "heads": [it.head for it in (await stream.audit()).partitions]}
+    expected = {
+        "answers": answers(stack, [it.key for it in history.TASKS]),
+        "heads": [it.head for it in (await stream.audit()).partitions],
+    }
     services.stop()
     return expected
 

@@ -11,7 +11,7 @@ import asyncpg
 from confluent_kafka import Producer
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
-from tests.compatibility.history import TASKS
+from attemptlog import Task
 
 DATA = Path(__file__).with_name("data")
 SCHEMA_MARK = "recorded_schema"
@@ -19,14 +19,14 @@ SCHEMA_MARK = "recorded_schema"
 _TOPIC_CONFIG = {"retention.ms": "-1", "message.timestamp.type": "CreateTime"}
 
 
-def answers(stack):
+def answers(stack, keys):
     """What the API says of each task."""
 
     def get(route, task):
         return stack.http.get(route, params=asdict(task) | {"fresh": True}).raise_for_status().json()
 
     found = {}
-    for task in TASKS:
+    for task in map(Task.from_key, keys):
         tries, decisions = get("/v1/tries", task), get("/v1/decisions", task)["decisions"]
         # Words for people may change.
         del tries["waiting_for"]

@@ -71,7 +71,7 @@ def assert_audit_passes(stack, heads=()):
 
 def test_it_reads_the_same_and_work_goes_on(upgraded, expected, adapter):
     upgraded.serve("writer", "projector", "api")
-    assert holds(answers(upgraded), expected["answers"])
+    assert holds(answers(upgraded, expected["answers"]), expected["answers"])
     if adapter == "embedded":
         assert upgraded.http.get("/v1/logs", params=asdict(history.DONE)).json()["text"] == history.LOG_TEXT
     assert_work_goes_on(upgraded)
@@ -81,7 +81,7 @@ def test_it_reads_the_same_and_work_goes_on(upgraded, expected, adapter):
 def test_a_rebuild_gives_the_same_tables(upgraded, expected):
     assert upgraded.cli("rebuild").returncode == 0
     upgraded.serve("api")
-    assert holds(answers(upgraded), expected["answers"])
+    assert holds(answers(upgraded, expected["answers"]), expected["answers"])
 
 
 async def test_its_snapshots_stand_in_for_expired_decisions(upgraded):
