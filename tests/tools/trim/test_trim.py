@@ -57,8 +57,8 @@ async def test_the_tables_keep_only_the_decision_and_the_next_task_of_that_name(
     assert (await stream.audit()).findings == []
 
 
-async def test_records_from_the_time_on_stay_and_are_decided_again(new_stream):
-    stream = new_stream()
+async def test_records_from_the_time_on_stay_and_are_decided_again(new_stream, adapter):
+    stream = new_stream(adapter)
     before = await forgetting(stream)
     for commands in (lifetime(LATER), [command("forget", LATER)], [command("clear", KEPT)]):
         await stream.run(commands, snapshot=True)
