@@ -41,7 +41,8 @@ class Airflow(ExitStack):
             "AIRFLOW__CORE__LOAD_EXAMPLES": "False",
             "AIRFLOW__CORE__DAGBAG_IMPORT_TIMEOUT": "300",
             "AIRFLOW__API__BASE_URL": url,
-            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "60",
+            # The API server's first answer is slow, and 3.4 refuses a callback's start that is sent twice.
+            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": str(PATIENCE),
         }
         others = {name: it for name, it in os.environ.items() if not name.startswith(("ATTEMPTLOG_", "AIRFLOW"))}
         self.env = (others | self.workers_env) | {
