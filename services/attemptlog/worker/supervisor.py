@@ -21,6 +21,7 @@ from attemptlog.worker.process_tree import CannotFork, ProcessTree, StartGuardia
 from attemptlog.worker.result_file import read_result, result_file
 
 _LATE_ANSWERS = 4
+_PAUSE_WITHOUT_PROCESSES = 3
 
 
 async def supervise(
@@ -34,6 +35,8 @@ async def supervise(
             async with host.forked(claim, run.argv, variables, cwd=run.cwd, start_guardian=start_guardian) as tree:
                 return await _Supervisor(host, claim, client, tree, run, result, stop_is_final).supervise()
     except CannotFork as error:
+        # Keeps the slot a while, or a machine that is out of processes would claim and fail one task after another.
+        await asyncio.sleep(_PAUSE_WITHOUT_PROCESSES)
         return Outcome(str(error), started=False)
 
 
