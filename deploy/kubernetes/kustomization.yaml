@@ -7,7 +7,7 @@ resources: [init.yaml, writer.yaml, projector.yaml, api.yaml, scheduler.yaml, no
 images:
   - name: attemptlog
     newName: registry.example.com/attemptlog
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 configMapGenerator:
   - name: attemptlog

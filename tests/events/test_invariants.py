@@ -99,6 +99,8 @@ def test_the_walks_reach_every_event_and_every_kind_of_evidence():
     decisions = [step[3] for seed in SEEDS for step in walk(seed, TASKS, STEPS)]
     unusual = [step[3] for seed in SEEDS for step in unusual_walk(seed)]
     reached = {type(event) for decision in decisions + unusual for event in decision.events}
-    assert reached == set(events.Event.__args__) - {events.TaskImported, *events.LockEvent.__args__}
+    # A walk follows tasks that exist, from their first command on. These have tests of their own.
+    elsewhere = {events.TaskImported, events.TaskForgotten, *events.LockEvent.__args__}
+    assert reached == set(events.Event.__args__) - elsewhere
     evidence = {decision.archived.stop_evidence for decision in decisions if decision.archived}
     assert evidence == {"worker_report", "supervisor_ack", "executor_event", "presumed", "never_started"}
