@@ -7,8 +7,9 @@ import pytest
 
 from attemptlog.base.errors import MissingRecords
 from attemptlog.log import create_log, open_log
+from attemptlog.log.decisions import held_offsets, verify_checkpoint
 from attemptlog.log.interface import Assignment, Message, in_batches
-from attemptlog_events import limits
+from attemptlog_events import Checkpoint, limits
 
 
 @pytest.fixture
@@ -132,3 +133,13 @@ async def test_creating_it_again_changes_nothing(log, settings):
     async with open_log(settings, verify=True) as again:
         assert (again.stream_id, again.partitions) == (log.stream_id, 3)
         assert [record.value for record in await scan(again, 0, range(1), "decisions")] == [b"7"]
+
+
+async def test_a_checkpoint_that_expires_while_it_is_verified_is_no_loss(log):
+    await log.append("decisions", 0, numbered(0, 1, 2))
+    checkpoint, held = Checkpoint(0, 1, "hash", 0, 0), await held_offsets(log, 0)
+    await log.trim("decisions", 0, 1)
+    await verify_checkpoint(log, checkpoint, held)
+    await log.trim("decisions", 0, 2)
+    with pytest.raises(MissingRecords):
+        await verify_checkpoint(log, checkpoint, held)

@@ -45,7 +45,13 @@ async def verify_checkpoint(log: Log, checkpoint: Checkpoint, held: range) -> No
     if not held.start - 1 <= offset < held.stop:
         raise MissingRecords("decisions", partition, min(offset + 1, held.stop), held)
     if offset >= held.start:
-        records = await _read(log, partition, range(offset, offset + 1))
+        try:
+            records = await _read(log, partition, range(offset, offset + 1))
+        except MissingRecords:
+            # It may have expired since `held` was read, which is no loss while all that follows it is there.
+            if (await held_offsets(log, partition)).start == offset + 1:
+                return
+            raise
         if not records or digest(records[0].value or b"") != checkpoint.hash:
             raise ChainBroken(partition, offset, "the record is not the one that was read there before")
 

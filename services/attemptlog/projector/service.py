@@ -31,7 +31,8 @@ class ProjectorService:
         self._engine = engine
         self._projector = Projector(log, Projection(engine))
         self._problem: str | None = "has not joined its group"
-        self._progressed_at = self._halts_checked_at = time.monotonic()
+        self._progressed_at = time.monotonic()
+        self._halts_checked_at = 0.0
         self._shown_halts: dict[int, str] = {}
         self._partitions: Collection[int] | None = None
         self._loaded = self._blocked = False
@@ -96,13 +97,13 @@ class ProjectorService:
         stopped = projector.halted.keys() - projector.chains.keys()
         for partition in stopped:
             subscription.pause(partition)
-        if stopped and time.monotonic() - self._halts_checked_at > _HALT_CHECK_SECONDS:
+        if stopped and asyncio.get_running_loop().time() - self._halts_checked_at > _HALT_CHECK_SECONDS:
             # A rebuild or a repair may have removed the cause.
             await self._load(subscription, stopped)
 
     async def _load(self, subscription: Subscription, partitions: Collection[int]) -> None:
         await self._projector.load(partitions)
-        self._halts_checked_at = time.monotonic()
+        self._halts_checked_at = asyncio.get_running_loop().time()
         for partition in sorted(self._projector.chains.keys() & partitions):
             subscription.seek(partition, self._projector.chains[partition].next_offset)
 
