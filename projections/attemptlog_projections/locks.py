@@ -18,6 +18,7 @@ from attemptlog_projections.rows import slot_of, task_of
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
 
 _LIVE, _HISTORY, _SLOTS = TABLES.live, TABLES.history, TABLES.slots
+_IN_USE = select(or_(select(_SLOTS.c.token).exists(), exists().where(_LIVE.c.wanted_locks.is_not(None))))
 _decode_locks = msgspec.json.Decoder(dict[str, int]).decode
 
 
@@ -42,6 +43,11 @@ class Waiter(NamedTuple):
 
     def has(self, slot: Slot) -> bool:
         return (slot.attempt_id, slot.dispatch, slot.task) == (self.attempt_id, self.dispatch, self.task)
+
+
+async def any_in_use(connection: AsyncConnection) -> bool:
+    """Whether any lock is held or waited for. It is much cheaper than asking by whom."""
+    return bool((await connection.execute(_IN_USE)).scalar_one())
 
 
 async def holders(

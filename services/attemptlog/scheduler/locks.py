@@ -14,7 +14,7 @@ from attemptlog.scheduler.lock_plan import next_in_turn
 from attemptlog.tables.database import reading
 from attemptlog_events.commands import Acquire, Command, Grant, Release
 from attemptlog_events.records import Decision, LockDecision
-from attemptlog_projections.locks import Holder, Waiter, holders, waiters
+from attemptlog_projections.locks import Holder, Waiter, any_in_use, holders, waiters
 
 Send = Callable[[Command], Awaitable[Decision]]
 
@@ -68,6 +68,8 @@ class LockKeeper:
         """Starts the errands that are due, and returns the pause before the next round."""
         began = time.monotonic()
         async with reading(self._engine) as connection:
+            if not await any_in_use(connection):
+                return _AT_REST_SECONDS
             holding, waiting = await holders(connection), await waiters(connection, _ERRANDS)
         self._quiet_until = {errand: until for errand, until in self._quiet_until.items() if until > began}
         for holder in holding:
@@ -79,7 +81,7 @@ class LockKeeper:
             errand = (waiter.task, waiter.attempt_id, waiter.dispatch)
             self._start(errand, min(waiter.locks), partial(take_slots, self._send, waiter))
         # A long line of waiters is slow to read, and must not keep the database busy.
-        return max(_BUSY_SECONDS if holding or waiting else _AT_REST_SECONDS, min(time.monotonic() - began, 5))
+        return max(_BUSY_SECONDS, min(time.monotonic() - began, 5))
 
     def _start(self, errand: Hashable, lock: str, work: Callable[[], Awaitable[bool]]) -> None:
         if errand in self._under_way or errand in self._quiet_until or len(self._under_way) >= _ERRANDS:
