@@ -22,6 +22,8 @@ _decode_decisions = msgspec.json.Decoder(list[Decision | LockDecision]).decode
 
 
 def task_query(task: Task) -> dict[str, Any]:
+    if not isinstance(task, Task):
+        raise TypeError(f"expected a Task, such as Task.parse('etl/today/load'), not {task!r}")
     return {"dag_id": task.dag_id, "run_id": task.run_id, "task_id": task.task_id, "map_index": task.map_index}
 
 

@@ -5,4 +5,10 @@ from tests.tools.audit.streams import Stream
 
 @pytest.fixture
 def new_stream(new_stack):
-    return lambda adapter="embedded": Stream(new_stack(adapter, partitions=2))
+    def make(adapter="embedded"):
+        stack = new_stack(adapter, partitions=2)
+        # No API runs here to delete logs, so the trim has to find their folder itself.
+        (stack.settings.data / "logs").mkdir(parents=True, exist_ok=True)
+        return Stream(stack)
+
+    return make
