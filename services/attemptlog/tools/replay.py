@@ -57,7 +57,7 @@ def replay(path: Path, tell: Callable[[str], None] = lambda message: None) -> It
                 problem = f"was decided by rules {envelope.rules}, and this release has {RULES_VERSION}; upgrade"
                 raise BadInput(f"{source_name(path)}, line {entry.line}: {problem}")
             else:
-                decision = tasks.decide(entry, envelope, log_time)
+                decision = tasks.decide(entry, envelope, log_time, envelope.sequence or number)
             if decision is None or envelope.context:
                 counts["context"] += 1
             else:
@@ -75,18 +75,18 @@ class _Tasks:
         self._store = DiskStore(folder / "state.db")
         self._ids = open_scratch(folder / "ids.db", "CREATE TABLE attempt (id BLOB, key TEXT, PRIMARY KEY (id, key))")
 
-    def decide(self, entry: Entry, envelope: Envelope, log_time: datetime) -> Decision:
+    def decide(self, entry: Entry, envelope: Envelope, log_time: datetime, sequence: int) -> Decision:
         partition, offset = envelope.partition, envelope.offset
         origin = None if partition is None or offset is None else Position(partition, offset)
         rules = KEPT_RULES[_rules_of(envelope)]
         try:
             if envelope.raw is None and omits_task(entry.document):
-                return self._decide_by_attempt(entry, log_time)
+                return self._decide_by_attempt(entry, log_time, sequence)
             command = rules.decode(entry.text.encode() if envelope.raw is None else envelope.raw)
         except InvalidCommand as error:
             return replace(ledger.refuse(error, log_time, origin), forwarded=envelope.forwarded)
         given = (self._store, command, log_time, origin, None, envelope.forwarded)
-        return self._index(ledger.settle(*given, rules=rules.version, sequence=envelope.sequence or entry.line))
+        return self._index(ledger.settle(*given, rules=rules.version, sequence=sequence))
 
     def restore(self, envelope: Envelope) -> Decision | None:
         if (state := envelope.state) is not None:
@@ -113,7 +113,7 @@ class _Tasks:
         self._store.close()
         self._ids.close()
 
-    def _decide_by_attempt(self, entry: Entry, log_time: datetime) -> Decision:
+    def _decide_by_attempt(self, entry: Entry, log_time: datetime, sequence: int) -> Decision:
         try:
             command = _addressed(entry, Task("-", "-", "-"))
         except InvalidCommand as error:
@@ -121,7 +121,8 @@ class _Tasks:
         assert command.attempt_id is not None
         found = self._ids.execute("SELECT key FROM attempt WHERE id=? LIMIT 2", (command.attempt_id.bytes,)).fetchall()
         if len(found) == 1:
-            return self._index(ledger.settle(self._store, _addressed(entry, Task.from_key(found[0][0])), log_time))
+            command = _addressed(entry, Task.from_key(found[0][0]))
+            return self._index(ledger.settle(self._store, command, log_time, sequence=sequence))
         if found:
             raise InvalidCommand("task: is required, because several tasks have this attempt_id", entry.document)
         unknown = InvalidCommand(f"no task has an attempt {command.attempt_id}", entry.document)
