@@ -178,6 +178,8 @@ async def test_kafka_s_commands_topic_is_created_again_under_a_running_writer(ne
         await publish(log, running(task))
         await until(lambda: has_decided(log, 4))
         await admin.delete_topics([name])
+        # Long enough for the group to find the topic gone.
+        await asyncio.sleep(2)
 
         async def is_created():
             [(_, code, *_)] = (await admin.create_topics([NewTopic(name, 1, 1)])).topic_errors

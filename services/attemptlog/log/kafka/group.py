@@ -22,6 +22,8 @@ from attemptlog.log.kafka.notes import NoteKeeper
 
 # FastStream sleeps as long as an empty poll took, which would delay the next record. So no poll comes back empty.
 _NEVER_MS = 10 * 365 * 86400 * 1000
+# A member whose topic was absent for a moment has no partitions until it looks again, by default five minutes later.
+_METADATA_MS = 10_000
 _LAST_NOTE_SECONDS = 1
 _Fetched = tuple[ConsumerRecord[bytes, bytes], ...]
 
@@ -69,7 +71,7 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
     async def start(self) -> None:
         await self.broker.connect()
         # FastStream offers no other way to choose the consumer's class.
-        self.broker.config.broker_config.builder = partial(Consumer, **self._options)
+        self.broker.config.broker_config.builder = partial(Consumer, **self._options, metadata_max_age_ms=_METADATA_MS)
         await self.broker.start()
 
     async def keep_notes(self, notes: NoteKeeper) -> None:
