@@ -22,7 +22,7 @@ from attemptlog_projections.changes import TablesDiverged
 from attemptlog_projections.identity import STREAM
 from attemptlog_projections.migrate import VERSION_TABLE
 from attemptlog_projections.projection import Advance, Projection, StaleCheckpoint
-from attemptlog_projections.tables import EXECUTORS, MAILBOX, TABLES
+from attemptlog_projections.tables import EXECUTORS, MAILBOX, TABLES, define_tables
 from tests.support.walk import walk
 
 TASKS = [Task("etl", 'it\'s "a"/run; --', f"t{number}") for number in range(4)]
@@ -112,12 +112,27 @@ async def test_the_migrations_make_the_tables_that_the_code_declares(engine):
     for table in (*TABLES.metadata.tables.values(), EXECUTORS, MAILBOX, STREAM):
         table.to_metadata(declared)
 
+    def is_compared(item, name, kind, *_):
+        """Alembic compares an index on an expression by its text, which PostgreSQL rewrites."""
+        return kind != "index" or not name.startswith("task_decision_")
+
     def differences(connection):
-        options = {"version_table": VERSION_TABLE, "compare_type": True}
+        options = {"version_table": VERSION_TABLE, "compare_type": True, "include_object": is_compared}
         return compare_metadata(MigrationContext.configure(connection, opts=options), declared)
 
     async with engine.connect() as connection:
         assert await connection.run_sync(differences) == []
+
+
+@pytest.mark.parametrize("adapter", ["kafka"])
+async def test_postgresql_finds_the_migrated_indexes_equal_to_the_declared_ones(engine):
+    query = text("SELECT indexdef FROM pg_indexes WHERE schemaname = current_schema() AND tablename = :name")
+    async with engine.connect() as connection:
+        await connection.run_sync(define_tables("declared_").metadata.create_all)
+        for name in TABLES.metadata.tables:
+            migrated = set(await connection.scalars(query, {"name": name}))
+            declared = await connection.scalars(query, {"name": f"declared_{name}"})
+            assert migrated == {it.replace("declared_", "") for it in declared} != set()
 
 
 async def test_another_programs_task_instance_table_is_left_alone(engine, settings):

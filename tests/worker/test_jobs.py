@@ -137,6 +137,7 @@ def test_a_worker_keeps_to_its_queues_and_takes_the_highest_priority_and_then_th
     for each, (queue, priority) in zip(tasks, wishes, strict=True):
         submit(stack, each, [job], queue=queue, priority=priority)
         stack.send(command("schedule", each))
+        stack.wait_for(each, "scheduled")
     start_worker(stack, concurrency=1, queues=[ours, more])
     stack.wait_for(tasks[3], "success")
     assert (tmp_path / "runs").read_text().split() == list("15043")
