@@ -1,11 +1,13 @@
 """What a batch job gets, how it is stopped, and what is kept of it."""
 
+import itertools
 from dataclasses import replace
 from pathlib import Path
 
 import psutil
 import pytest
 
+from attemptlog.log.placement import partition_of
 from attemptlog.worker.host import Host
 from tests.support.commands import command
 from tests.worker.support import decisions, eventually, submit, until_there, whole_log
@@ -128,12 +130,18 @@ def test_a_bad_result_is_reported_and_the_work_is_not_repeated(stack, task, scri
     assert whole_log(stack, task, 1) == f"[attemptlog: {error}]\n"
 
 
+def in_partition(task, partition, stack):
+    candidates = (replace(task, task_id=str(number)) for number in itertools.count())
+    return next(it for it in candidates if partition_of(it.key, stack.settings.partitions) == partition)
+
+
 def test_a_worker_keeps_to_its_queues_and_takes_the_highest_priority_and_then_the_oldest(
     stack, task, script, start_worker, tmp_path
 ):
     job, (ours, more) = script(f"echo $ATTEMPTLOG_MAP_INDEX >> {tmp_path}/runs"), (task.run_id, f"{task.run_id}-2")
     wishes = [(ours, None), (more, 5), (None, 9), (ours, -1), (more, None), (ours, 5)]
-    tasks = [replace(task, map_index=index) for index in range(len(wishes))]
+    # Tasks of one partition and of another alternate, so that one which has just ended could hide the next.
+    tasks = [in_partition(replace(task, map_index=index), index % 2, stack) for index in range(len(wishes))]
     for each, (queue, priority) in zip(tasks, wishes, strict=True):
         submit(stack, each, [job], queue=queue, priority=priority)
         stack.send(command("schedule", each))

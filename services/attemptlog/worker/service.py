@@ -113,7 +113,8 @@ class Worker:
             await asyncio.wait(self._running)
 
     async def _poll(self) -> list[Offer]:
-        lenders = [offer for claim, offer in self._running.values() if claim not in self._slots]
+        # An attempt that has just ended is still listed, and must not hide the next offers of its partition.
+        lenders = [offer for it, (claim, offer) in self._running.items() if not it.done() and claim not in self._slots]
         unanswered = [*self._claiming.values(), *lenders]
         wait = _GLANCE_SECONDS if unanswered else _POLL_SECONDS
         try:

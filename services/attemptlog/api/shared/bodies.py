@@ -76,5 +76,9 @@ def documented_body(schema: dict[str, Any]) -> dict[str, Any]:
     """The arguments that describe a route which calls `read_model`."""
     return {
         "openapi_extra": {"requestBody": {"required": True, "content": {"application/json": {"schema": schema}}}},
-        "responses": {413: {"description": "The body is over its limit"}, 422: {"description": "A field is malformed"}},
+        "responses": {
+            400: {"description": "The fields make no sense"},
+            413: {"description": "The body is over its limit"},
+            422: {"description": "A field is malformed"},
+        },
     }
