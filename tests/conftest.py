@@ -14,7 +14,7 @@ ADAPTERS = ["embedded", "kafka"]
 OPT_IN = {
     "sdk": "installs and runs real Airflow Task SDK workers",
     "browser": "drives the web page in Chromium",
-    "slow": "starts clusters of its own or installs deployment tools",
+    "slow": "starts many processes or clusters of its own, or installs tools",
 }
 
 

@@ -18,6 +18,8 @@ from attemptlog_events.task import Task
 from tests.support.commands import OWNER, command
 from tests.worker.support import Proxy, decisions, eventually
 
+pytestmark = pytest.mark.slow
+
 OPTIONS = Options(heartbeat_timeout=300, drain=0, queued_timeout=600, winding_down=0, default_queue="nobody's")
 
 

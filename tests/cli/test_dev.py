@@ -8,11 +8,14 @@ from contextlib import aclosing, suppress
 from dataclasses import replace
 
 import psutil
+import pytest
 
 from attemptlog import Client, Settings, Unavailable
 from attemptlog.client.http import ApiClient, task_query
 from attemptlog.launcher import Child
 from tests.support.commands import command, retried_then_cleared
+
+pytestmark = pytest.mark.slow
 
 
 def start_dev(data, adapter, log):

@@ -13,6 +13,8 @@ from tests.compatibility.stored import DATA, answers, load_tables, load_topics, 
 from tests.support.commands import OWNER, command, launch
 from tests.tools.audit.streams import Stream
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(params=sorted(path.name for path in DATA.iterdir()))
 def recorded(request):

@@ -15,6 +15,8 @@ from faststream.kafka import KafkaBroker
 
 from attemptlog.launcher import Child, LaunchError, LocalKafka, LocalPostgres
 
+pytestmark = pytest.mark.slow
+
 OWNER = """
 import sys, time
 from pathlib import Path

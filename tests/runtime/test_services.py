@@ -6,6 +6,7 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+import pytest
 
 from attemptlog.base.tokens import Tokens
 from attemptlog.launcher import free_port
@@ -13,6 +14,8 @@ from tests.runtime.acls import OPERATIONS_PAGE
 from tests.runtime.support import eventually, fatal_error, probe, scrape, total, wait_until_ready
 from tests.runtime.test_alerts import rules
 from tests.support.commands import OWNER, command, running
+
+pytestmark = pytest.mark.slow
 
 
 def port_of(stack):

@@ -2,7 +2,11 @@ import time
 from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from tests.support.commands import OWNER, command, running
+
+pytestmark = pytest.mark.slow
 
 RUN = {"argv": ["no-worker-admits-this"]}
 

@@ -33,6 +33,7 @@ def test_a_seed_gives_the_same_run_in_another_process():
     assert shown.stdout.split()[-1] == Run.of(7).fingerprint != Run.of(8).fingerprint
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("bug", BUGS)
 def test_a_planted_bug_is_caught(bug):
     with BUGS[bug]():

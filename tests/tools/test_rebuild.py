@@ -21,6 +21,8 @@ from tests.support.commands import command, launch, retried_then_cleared, runnin
 from tests.support.history import contents, execute
 from tests.tools.audit.streams import Stream, edited, task_in
 
+pytestmark = pytest.mark.slow
+
 TASK, OTHER = task_in(0), task_in(1)
 XCOM = command("put-value", OTHER, try_number=1, kind="xcom", key="rows", value={"count": 3})
 HISTORY = [*retried_then_cleared(TASK), *running(OTHER), XCOM]

@@ -11,6 +11,8 @@ import pytest
 from tests.support.commands import command
 from tests.worker.support import Witness, decisions, eventually, submit
 
+pytestmark = pytest.mark.slow
+
 CLEARS = int(os.environ.get("ATTEMPTLOG_TEST_CLEARS", "20"))
 TASKS = 4
 

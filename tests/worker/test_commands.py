@@ -13,6 +13,8 @@ from attemptlog_events.policy import PolicyFields
 from tests.support.commands import command, running
 from tests.worker.support import eventually, submit, until_there
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def stack(embedded_stack):

@@ -9,6 +9,8 @@ import pytest
 from tests.support.commands import command
 from tests.worker.support import decisions, eventually, submit, whole_log
 
+pytestmark = pytest.mark.slow
+
 # With the default grace of 10 s. A busy machine may fence a healthy try, which the retries absorb.
 SHORT_TIMEOUT = {"heartbeat_timeout": 2, "retries": 20, "retry_delay": 0}
 

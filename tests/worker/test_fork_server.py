@@ -21,6 +21,8 @@ from attemptlog.worker.workloads import forks
 from tests.support.commands import command
 from tests.worker.support import eventually, whole_log
 
+pytestmark = pytest.mark.slow
+
 TOKEN = "the-token-of-airflow"
 STAND_IN = {
     "__init__.py": "import os; __version__ = os.environ.get('STAND_IN_VERSION', '3.3.2')",

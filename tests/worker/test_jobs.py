@@ -12,6 +12,8 @@ from attemptlog.worker.host import Host
 from tests.support.commands import command
 from tests.worker.support import decisions, eventually, submit, until_there, whole_log
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def stack(embedded_stack):

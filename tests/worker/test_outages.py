@@ -20,6 +20,8 @@ from attemptlog.worker.slots import Slots
 from tests.support.commands import command
 from tests.worker.support import eventually, log_page, submit, until_there, whole_log
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("status", [404, 408, 429, 403])
 def test_a_proxy_s_own_answer_stops_neither_a_task_nor_its_worker(
@@ -114,7 +116,6 @@ def test_an_attempt_that_waits_for_an_answer_lends_its_slot_and_runs_only_once_i
     stack.wait_for(task, "success", try_number=1)
 
 
-@pytest.mark.slow
 def test_a_report_waits_for_a_new_token_after_a_change_of_key(new_stack, task, script, tmp_path):
     stack, token_file = new_stack("embedded"), tmp_path / "token"
     services = stack.serve()

@@ -2,8 +2,12 @@
 
 import signal
 
+import pytest
+
 from tests.support.commands import command
 from tests.worker.support import eventually, submit, whole_log
+
+pytestmark = pytest.mark.slow
 
 
 def test_it_retries_to_success_and_then_runs_nothing_more(stack, task, script):

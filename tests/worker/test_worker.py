@@ -4,11 +4,14 @@ import signal
 from dataclasses import replace
 
 import psutil
+import pytest
 
 from attemptlog.base.tokens import Tokens
 from attemptlog.worker import airflow_task
 from tests.support.commands import command
 from tests.worker.support import decisions, eventually, submit, whole_log
+
+pytestmark = pytest.mark.slow
 
 
 def airflow(python, dag_file):

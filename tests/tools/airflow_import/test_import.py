@@ -16,6 +16,8 @@ from attemptlog.tools.airflow_import.workspace import open_workspace
 from tests.support.commands import OWNER, command, launch
 from tests.tools.airflow_import.support import SAMPLE, export, offline, read_csv, row
 
+pytestmark = pytest.mark.slow
+
 MANUAL = "manual__2026-12-01T00:00:00+00:00"
 LONG_HISTORY = [row(number, "failed") for number in range(1, 301)]
 

@@ -9,6 +9,8 @@ from attemptlog.tools.audit.heads import read_heads
 from tests.support.commands import command, retried_then_cleared, running
 from tests.tools.audit.streams import edited, rechained, task_in
 
+pytestmark = pytest.mark.slow
+
 TASK, OTHER = task_in(0), task_in(1)
 HISTORY = [
     *retried_then_cleared(TASK),

@@ -20,6 +20,8 @@ from tests.support.commands import command, running
 from tests.tools.audit.streams import task_in
 from tests.tools.trim.support import MARKER, contents, lifetime, moment, places_with_marker
 
+pytestmark = pytest.mark.slow
+
 GONE, KEPT, LATER = task_in(0, "gone"), task_in(0, "kept"), task_in(1, "later")
 
 

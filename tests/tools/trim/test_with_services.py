@@ -19,6 +19,8 @@ from tests.support.commands import command, running
 from tests.tools.audit.streams import task_in
 from tests.tools.trim.support import MARKER, lifetime, moment, places_with_marker
 
+pytestmark = pytest.mark.slow
+
 GONE, KEPT = task_in(0, "gone"), task_in(0, "kept")
 
 
@@ -93,7 +95,6 @@ async def test_with_no_service_running_it_clears_their_files_and_the_logs(new_st
     assert [file.parent.name for file in writers.glob("*/0.*")] == ["0"]
 
 
-@pytest.mark.slow
 def test_the_commands_preview_and_then_delete(attemptlog_embedded, tmp_path):
     stack, busy = attemptlog_embedded, task_in(1, "busy")
     stack.send_all([*lifetime(GONE), *running(busy), command("mark", busy, state="failed")])
