@@ -153,6 +153,9 @@ async def test_it_can_be_interrupted_between_any_two_writes(new_stream, monkeypa
         patch.setattr(SqliteLog, "_write", until_interrupted)
         await trim(stream.settings, before, str(tmp_path / "saved"))
     await assert_sound(stream)
+    # These stand in for a writer's files, in a place where no trim looks. test_with_services has the real ones.
+    for file in stream.stack.folder.glob("writer-*"):
+        file.unlink()
     await trim(stream.settings, before, str(tmp_path / "saved"))
     assert await places_with_marker(stream.settings) == set()
     report = await audit(stream.settings, tmp_path, saved=str(tmp_path / "saved"))
