@@ -21,9 +21,14 @@ from attemptlog_events.reach import Reach
 from attemptlog_events.task import Task
 
 
-def _one_or_many(name: str, most: int) -> dict[str, Any]:
-    one = {"$ref": f"#/components/schemas/{name}"}
-    return {"application/json": {"schema": {"anyOf": [one, {"type": "array", "items": one, "maxItems": most}]}}}
+def _one_or_many(*names: str) -> dict[str, Any]:
+    kinds = [{"$ref": f"#/components/schemas/{name}"} for name in names]
+    many = {
+        "type": "array",
+        "items": kinds[0] if len(kinds) == 1 else {"anyOf": kinds},
+        "maxItems": limits.BATCH_RECORDS,
+    }
+    return {"application/json": {"schema": {"anyOf": [*kinds, many]}}}
 
 
 router = APIRouter()
@@ -31,10 +36,10 @@ router = APIRouter()
 
 @router.post(
     "/v1/commands",
-    openapi_extra={"requestBody": {"required": True, "content": _one_or_many("Command", limits.BATCH_RECORDS)}},
+    openapi_extra={"requestBody": {"required": True, "content": _one_or_many("Command")}},
     response_class=Response,
     responses={
-        200: {"description": "Decided, rejections included", "content": _one_or_many("Decision", limits.BATCH_RECORDS)},
+        200: {"description": "Decided, rejections included", "content": _one_or_many("Decision", "LockDecision")},
         400: {"description": "The body is not a JSON object or a list of them"},
         404: {"description": "A command names no task, and no task has its `attempt_id`"},
         413: {"description": "The body, the list or a command is over its limit"},
