@@ -1,5 +1,6 @@
 """A headless Chromium, and pages that fail their test on any script error or refused resource."""
 
+import asyncio
 import os
 import shutil
 import uuid
@@ -7,6 +8,7 @@ import uuid
 import pytest
 
 from attemptlog.base.tokens import Tokens
+from tests.support.reverse_proxy import ReverseProxy
 
 _QUIET = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 
@@ -17,15 +19,27 @@ def dag():
     return f"web-{uuid.uuid4().hex[:12]}"
 
 
-# Not for the whole session: Playwright keeps an event loop running, beside which no async test can start.
-@pytest.fixture(scope="module")
-def chromium():
+@pytest.fixture(scope="session")
+def shared_chromium():
+    """With Playwright's event loop, which counts as running only within `chromium`: no async test starts beside it."""
     from playwright.sync_api import expect, sync_playwright
 
     expect.set_options(timeout=45_000)
     program = os.environ.get("ATTEMPTLOG_TEST_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=[*_QUIET.split(), "--disable-sync"])
+        browser = playwright.chromium.launch(executable_path=program, args=[*_QUIET.split(), "--disable-sync"])
+        loop = asyncio.get_running_loop()
+        asyncio._set_running_loop(None)
+        yield browser, loop
+        asyncio._set_running_loop(loop)
+
+
+@pytest.fixture
+def chromium(shared_chromium):
+    browser, loop = shared_chromium
+    asyncio._set_running_loop(loop)
+    yield browser
+    asyncio._set_running_loop(None)
 
 
 @pytest.fixture
@@ -42,11 +56,19 @@ def page(chromium):
 
 @pytest.fixture
 def visit(page, attemptlog_stack):
-    """Signs in with a link like the one that `dev` prints, and goes to a view."""
+    """Signs in with a link like the one that `dev` prints, and goes to a view. The stack is on Kafka and PostgreSQL."""
 
-    def go(view, stack=attemptlog_stack, scope="operator"):
-        page.goto(f"{stack.url}/#token={Tokens.from_settings(stack.settings).mint('ada', scope, 600)}")
-        page.wait_for_url(f"{stack.url}/#/")
-        page.goto(f"{stack.url}/#/{view}")
+    def go(view, stack=attemptlog_stack, scope="operator", *, through=None, token=None):
+        url = (through or stack).url
+        page.goto(f"{url}/#token={token or Tokens.from_settings(stack.settings).mint('ada', scope, 600)}")
+        page.wait_for_url(f"{url}/#/")
+        page.goto(f"{url}/#/{view}")
 
     return go
+
+
+@pytest.fixture
+def proxy(attemptlog_stack):
+    """For `visit(view, through=proxy)`."""
+    with ReverseProxy(attemptlog_stack.url) as proxy:
+        yield proxy

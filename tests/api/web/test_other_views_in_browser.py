@@ -59,11 +59,11 @@ def test_the_list_keeps_its_filters_in_the_address_pages_and_updates(page, visit
     expect(page.get_by_role("searchbox")).to_be_focused()
 
 
-def test_a_bulk_clear_previews_and_spares_what_has_moved_on(page, visit, attemptlog_stack, dag):
+def test_a_bulk_clear_previews_and_spares_what_has_moved_on(page, visit, proxy, attemptlog_stack, dag):
     stack = attemptlog_stack
     still, moved, other = (Task(dag, "run", name) for name in ("still", "moved", "other"))
     stack.send_all([*failed(still), *failed(moved), *running(other)])
-    visit(f"tasks?q={dag}&state=failed")
+    visit(f"tasks?q={dag}&state=failed", through=proxy)
     expect(page.locator(".tasks tbody tr")).to_have_count(2)
 
     page.get_by_role("button", name="Clear all matching…").click()
@@ -79,7 +79,7 @@ def test_a_bulk_clear_previews_and_spares_what_has_moved_on(page, visit, attempt
     history = stack.http.get("/v1/decisions", params={"dag_id": dag, "run_id": "run", "task_id": "still"}).json()
     assert (history["decisions"][-1]["actor"], history["decisions"][-1]["note"]) == ("ada", "the source is fixed")
 
-    page.goto(f"{stack.url}/#/tasks?q={dag}")
+    page.goto(f"{proxy.url}/#/tasks?q={dag}")
     page.keyboard.press("Escape")
     page.get_by_label("Select other").check()
     page.get_by_role("button", name="Clear 1 selected task…").click()
