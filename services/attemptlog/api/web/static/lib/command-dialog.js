@@ -1,21 +1,28 @@
-// The dialog through which every command goes. Each command names the attempt that was on screen when it opened, and
-// keeps one command_id however often it is sent, so neither a double click nor a stale tab can touch a later attempt.
+// The dialog through which every command goes. Each command names the attempt, state and dispatch that were on screen
+// when it opened, so the writer refuses it if the task has moved on. It keeps one command_id however often it is sent.
 
 import { sendCommands } from "./api.js";
 import { h, render } from "./dom.js";
-import { sentence } from "./format.js";
+import { number, sentence } from "./format.js";
 import { button } from "./parts.js";
 import { taskOf } from "./routes.js";
+
+export { refusal, tookEffect } from "./outcomes.js";
 
 const BATCH_CHARACTERS = 500_000;
 
 export function openDialog() {
   const dialog = document.createElement("dialog");
   dialog.setAttribute("aria-labelledby", "dialog-title");
-  dialog.onclose = () => dialog.remove();
+  dialog.onclose = () => dialog.open || dialog.remove();
+  reveal(dialog);
+  return dialog;
+}
+
+function reveal(dialog) {
+  if (dialog.open) return;
   document.body.append(dialog);
   dialog.showModal();
-  return dialog;
 }
 
 export function tell(dialog, title, ...body) {
@@ -24,10 +31,13 @@ export function tell(dialog, title, ...body) {
   dialog.querySelector("footer button").focus();
 }
 
-// `fields(task, form)` gives the rest of a task's command. `decided(decisions)` follows once all have an answer.
+// `tasks` are the rows as the user saw them, and `fields(task, form)` gives the rest of a task's command.
+// `decided(decisions)` follows once all have an answer. Each decision also has the row as `seen`, and `resent`.
 export function confirmCommands(dialog, { title, body, verb, tasks, fields, decided }) {
+  const decisions = [];
   let commands = null;
   let sending = false;
+  let resent = false;
   let problem = null;
 
   async function onsubmit(event) {
@@ -37,27 +47,46 @@ export function confirmCommands(dialog, { title, body, verb, tasks, fields, deci
     commands ??= tasks.map((task) => ({ ...guarded(task), note: form.get("note").trim() || null, ...fields(task, form) }));
     [sending, problem] = [true, null];
     draw();
-    try {
-      decided(await sendInBatches(commands));
-    } catch (error) {
-      [sending, problem] = [false, error];
-      draw();
+    problem = await sendTheRest().then(() => null, (error) => error);
+    sending = false;
+    // Closing the dialog does not call a command back, so its fate is still shown.
+    reveal(dialog);
+    if (!problem) return decided(decisions);
+    resent ||= problem.passing;
+    if (!resent && !decisions.length) commands = null;
+    draw();
+  }
+
+  // In batches, since a long note on many tasks would pass the limit on a request's size.
+  async function sendTheRest() {
+    const longest = Math.max(...commands.map((command) => JSON.stringify(command).length));
+    const size = Math.max(1, Math.floor(BATCH_CHARACTERS / longest));
+    while (decisions.length < commands.length) {
+      const answers = await sendCommands(commands.slice(decisions.length, decisions.length + size));
+      for (const answer of answers) decisions.push({ ...answer, seen: tasks[decisions.length], resent });
+      resent = false;
     }
+  }
+
+  function consequence() {
+    const sofar = decisions.length ? `${number(decisions.length)} of ${number(tasks.length)} had been decided. ` : "";
+    if (resent) return `${sofar}${sofar ? "More" : "It"} may have been applied. Sending it again is safe.`;
+    return sofar || "Nothing was changed.";
   }
 
   function draw() {
     const note = h("textarea", { name: "note", rows: 2, maxlength: 8192, placeholder: "Why? It is kept in the history." });
-    const advice = problem?.passing ? " It may have been applied. Sending it again is safe." : "";
+    const label = sending ? "Sending…" : problem && commands ? "Send again" : verb;
     const form = h(
       "form.dialog",
       { onsubmit },
       h("h2", { id: "dialog-title" }, title),
       h("fieldset", { disabled: commands != null }, body, h("label.field", "Note", note)),
-      problem && h("p.notice.red", { role: "alert" }, sentence(problem.message), advice),
+      problem && h("p.notice.red", { role: "alert" }, sentence(problem.message), " ", consequence()),
       h(
         "footer",
         button(commands ? "Close" : "Cancel", () => dialog.close()),
-        h("button.button.primary", { "aria-disabled": sending && "true" }, problem ? "Send again" : verb),
+        h("button.button.primary", { "aria-disabled": sending && "true" }, label),
       ),
     );
     render(dialog, form);
@@ -70,22 +99,6 @@ export function confirmCommands(dialog, { title, body, verb, tasks, fields, deci
 function guarded(task) {
   // crypto.randomUUID does not exist over plain HTTP.
   const random = [...crypto.getRandomValues(new Uint8Array(16))].map((byte) => byte.toString(16).padStart(2, "0"));
-  return { task: taskOf(task), attempt_id: task.attempt_id, command_id: `web-${random.join("")}` };
-}
-
-// A long note on many tasks would pass the limit on a request's size.
-async function sendInBatches(commands) {
-  const longest = Math.max(...commands.map((command) => JSON.stringify(command).length));
-  const size = Math.max(1, Math.floor(BATCH_CHARACTERS / longest));
-  const decisions = [];
-  while (decisions.length < commands.length) {
-    decisions.push(...(await sendCommands(commands.slice(decisions.length, decisions.length + size))));
-  }
-  return decisions;
-}
-
-export function refusal({ reason, message, live }) {
-  if (reason === "archived") return `That attempt has been replaced by try ${live.try_number}, which was left alone.`;
-  if (reason === "running") return `Try ${live.try_number} has started running since, and was left alone.`;
-  return sentence(message ?? reason);
+  const guards = { attempt_id: task.attempt_id, dispatch: task.dispatch, if_state: task.state ?? "null" };
+  return { task: taskOf(task), ...guards, command_id: `web-${random.join("")}` };
 }
