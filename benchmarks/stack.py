@@ -8,12 +8,23 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
+from attemptlog.base.clock import clock_file
 from attemptlog.launcher import LocalKafka, LocalPostgres
 from attemptlog.testing.stack import Stack
 
 # Every side gets the same server. Durability settings stay at their defaults.
 POSTGRES_SETTINGS = {"max_connections": "200", "shared_buffers": "1GB", "max_wal_size": "4GB"}
+
+
+class _StackOnRealTime(Stack):
+    """A clock that tests can move costs a file read for each batch, which no real deployment pays."""
+
+    def __enter__(self) -> Self:
+        super().__enter__()
+        clock_file(self.folder).unlink()
+        return self
 
 
 class Servers:
@@ -43,7 +54,7 @@ class Servers:
     def stack(self, **settings: object) -> Stack:
         """A stack with topics and a schema of its own. Enter it, and then `serve` what you need."""
         folder = self.folder / f"stack-{secrets.token_hex(4)}"
-        return Stack(folder, self.bootstrap_servers, self.database_url, **settings)
+        return _StackOnRealTime(folder, self.bootstrap_servers, self.database_url, **settings)
 
     def pids(self) -> dict[str, int]:
         """Of the servers that were started here."""
