@@ -1,9 +1,12 @@
 """The consumer behind every read: its options, its errors, and a bound on what one poll takes in memory."""
 
+import asyncio
+import time
 from typing import Any
 
 from aiokafka import AIOKafkaConsumer, ConsumerRecord, TopicPartition
 from aiokafka.errors import KafkaError, OffsetOutOfRangeError
+from aiokafka.protocol.fetch import FetchRequest
 
 from attemptlog.base.errors import AttemptlogError, MissingRecords
 from attemptlog.log.interface import Stream
@@ -21,6 +24,8 @@ POLL_BYTES = 4 * 1024 * 1024
 # A poll overshoots by up to this many records. Taking them singly would cost several times the CPU.
 _STEP_RECORDS = 16
 _RECORD_OVERHEAD = 300
+_REST_FOR_A_RECORD = 0.003
+_LONGEST_REST = 0.05
 Fetched = dict[TopicPartition, list[ConsumerRecord[bytes, bytes]]]
 
 
@@ -66,6 +71,30 @@ class Consumer(AIOKafkaConsumer):  # type: ignore[misc]
         """The offsets since the last record, which held only transaction markers and aborted records."""
         position = await self.position(source)
         return range(self._undelivered_from.get(source, position), position)
+
+
+class GatheringConsumer(Consumer):
+    """Rests between fetches while records come fast, so that its reader pays the fixed cost of a batch less often.
+
+    The rest grows with the last batch. So it reaches its limit above about 300 records a second, and fades below that.
+    """
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._rests_until = 0.0
+        # Resting in `getmany` would only hold back what aiokafka had fetched ahead, and double the delay.
+        self._send_now, self._client.send = self._client.send, self._send_rested
+
+    async def getmany(self, *, timeout_ms: int = 0, max_records: None = None) -> Fetched:
+        fetched = await super().getmany(timeout_ms=timeout_ms)
+        rest = min(_LONGEST_REST, _REST_FOR_A_RECORD * sum(map(len, fetched.values())))
+        self._rests_until = max(self._rests_until, time.monotonic() + rest)
+        return fetched
+
+    async def _send_rested(self, node_id: int, request: object, **options: Any) -> Any:
+        if isinstance(request, FetchRequest) and (rest := self._rests_until - time.monotonic()) > 0:
+            await asyncio.sleep(rest)
+        return await self._send_now(node_id, request, **options)
 
 
 def _weight(record: ConsumerRecord[bytes, bytes]) -> int:

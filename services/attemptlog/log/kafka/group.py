@@ -16,7 +16,7 @@ from attemptlog.base.errors import AttemptlogError
 from attemptlog.base.settings import Settings
 from attemptlog.log.interface import Assignment, Batches, Stream
 from attemptlog.log.kafka.connection import connection_options, group_id, kafka_errors, topic_name
-from attemptlog.log.kafka.consumer import CONSUMER_OPTIONS, Consumer, fetch_error
+from attemptlog.log.kafka.consumer import CONSUMER_OPTIONS, Consumer, GatheringConsumer, fetch_error
 from attemptlog.log.kafka.leaders import Leaders
 from attemptlog.log.kafka.notes import NoteKeeper
 
@@ -70,8 +70,10 @@ class GroupMember(ConsumerRebalanceListener):  # type: ignore[misc]
 
     async def start(self) -> None:
         await self.broker.connect()
+        # A request waits for whoever reads the commands. The groups that read the decisions only build from them.
+        kind = Consumer if self._stream == "commands" else GatheringConsumer
         # FastStream offers no other way to choose the consumer's class.
-        self.broker.config.broker_config.builder = partial(Consumer, **self._options, metadata_max_age_ms=_METADATA_MS)
+        self.broker.config.broker_config.builder = partial(kind, **self._options, metadata_max_age_ms=_METADATA_MS)
         await self.broker.start()
 
     async def keep_notes(self, notes: NoteKeeper) -> None:
