@@ -1,5 +1,6 @@
 """The one policy for waiting out an outage. Only Unavailable is tried again: any other error is a verdict."""
 
+import time
 from collections.abc import Awaitable, Callable
 from typing import Final, TypeVar
 
@@ -28,19 +29,26 @@ async def retrying(
     on_outage: Callable[[Unavailable], object] | None = None,
 ) -> T:
     """Calls until it gets an answer, or for `patience` seconds. Pauses double, with jitter to spread callers out."""
+    began = time.monotonic()
+    try:
+        # Most calls succeed, and setting tenacity up costs more than many of them do.
+        return await call()
+    except Unavailable as error:
+        unreported = [error]
 
     def report(state: RetryCallState) -> None:
         if on_outage is not None and state.outcome and isinstance(error := state.outcome.exception(), Unavailable):
             on_outage(error)
 
     async def once() -> T:
-        # tenacity awaits only a coroutine function, and `call` may be a lambda.
+        if unreported:
+            raise unreported.pop()
         return await call()
 
     result: T = await AsyncRetrying(
         retry=retry_if_exception_type(Unavailable),
         wait=wait_random_exponential(_FIRST_PAUSE, longest_pause, min=min(_FIRST_PAUSE, longest_pause) / 2),
-        stop=stop_never if patience is None else stop_after_delay(patience),
+        stop=stop_never if patience is None else stop_after_delay(patience - (time.monotonic() - began)),
         before_sleep=report,
         reraise=True,
     )(once)

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import Unavailable
+from attemptlog.log.convoy import Convoy
 from attemptlog.log.decisions import Accepted
 from attemptlog.log.interface import Log, Message
 from attemptlog.log.live_follower import LiveFollower
@@ -46,6 +47,7 @@ class Gateway:
         self._timeout = timeout
         self._max_pending = max_pending
         self._outboxes = [Outbox(log, partition) for partition in range(log.partitions)]
+        self._convoy = Convoy()
         self._ended: str | None = None
 
     @classmethod
@@ -93,11 +95,12 @@ class Gateway:
     async def decide_keeping(self, messages: Sequence[Message], keep: Callable[[Decision], T]) -> list[T]:
         """As `decide_all`, but holds only what `keep` makes of each decision as it arrives. `keep` must not raise."""
         outboxes = [self._outboxes[home_of(message, len(self._outboxes))] for message in messages]
-        self._admit(Counter(outboxes))
+        self._admit(outboxes)
         replies = [outbox.put(message, keep) for outbox, message in zip(outboxes, messages, strict=True)]
         size = sum(len(message.value) for message in messages)
         self.pending += len(replies)
         self._pending_bytes += size
+        self._convoy.join(outboxes, self.pending)
         try:
             async with asyncio.timeout(self._timeout):
                 return [await reply for reply in replies]
@@ -140,7 +143,7 @@ class Gateway:
             if why := self.unreadable.get(partition):
                 raise Unavailable(f"the decisions of partition {partition} cannot be read: {why}")
 
-    def _admit(self, wanted: Mapping[Outbox, int]) -> None:
+    def _admit(self, wanted: Sequence[Outbox]) -> None:
         if self._ended:
             raise Unavailable(f"{self._ended}; nothing was sent")
         for outbox in wanted:
@@ -149,20 +152,20 @@ class Gateway:
                 raise Unavailable(f"partition {outbox.partition} takes no commands ({why}); nothing was sent")
         if not self._has_room(wanted):
             # A request that is merely too large says nothing about whether a heartbeat would have got through.
-            for outbox in wanted:
-                if not self._has_room({outbox: 1}):
+            for outbox in set(wanted):
+                if not self._has_room([outbox]):
                     outbox.note_outage()
             raise Unavailable("too many commands are waiting for a decision; nothing was sent")
 
-    def _has_room(self, wanted: Mapping[Outbox, int]) -> bool:
+    def _has_room(self, wanted: Sequence[Outbox]) -> bool:
         """A partition may always fill its even share, so that a silent one cannot take the room of the others."""
-        if self.pending + sum(wanted.values()) <= self._max_pending and self._pending_bytes <= _MAX_PENDING_BYTES:
+        if self.pending + len(wanted) <= self._max_pending and self._pending_bytes <= _MAX_PENDING_BYTES:
             return True
         shares = len(self._outboxes)
         return all(
             (outbox.pending + count) * shares <= self._max_pending
             and outbox.pending_bytes * shares <= _MAX_PENDING_BYTES
-            for outbox, count in wanted.items()
+            for outbox, count in Counter(wanted).items()
         )
 
     def _abandon(self, partition: int) -> None:

@@ -44,13 +44,15 @@ class Outbox:
         self._early_bytes = 0
 
     def put(self, message: Message, keep: Callable[[Decision], Any]) -> Reply:
-        """The caller must `release` it, answered or not."""
+        """It leaves by the next `send` at the latest. The caller must `release` it, answered or not."""
         reply = Reply(keep)
         self._unsent[reply] = message
         self.pending += 1
         self.pending_bytes += len(message.value)
-        self._filled.set()
         return reply
+
+    def send(self) -> None:
+        self._filled.set()
 
     def release(self, message: Message, reply: Reply) -> None:
         """A command whose sender has given up is not sent late."""
