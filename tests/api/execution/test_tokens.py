@@ -83,6 +83,18 @@ def test_a_token_without_task_or_dispatch_finds_its_attempt_even_in_the_archive(
     assert refused(attempt.heartbeat()) == (410, "not_found")
 
 
+def test_airflows_token_needs_the_tables_only_for_an_attempt_that_was_queued_before_the_api_started(new_stack, task):
+    stack = new_stack("embedded")
+    without_tables = stack.serve("api", "writer")
+    attempt = queued(stack, task)
+    attempt.token = airflows_token(stack, attempt.id)
+    assert attempt.run().status_code == 200
+
+    without_tables.stop()
+    stack.serve()
+    assert attempt.heartbeat().status_code == 204
+
+
 def test_an_unknown_attempt_is_404(embedded_stack, task, tokens):
     attempt = started(embedded_stack, task)
     attempt.id = uuid.uuid4()

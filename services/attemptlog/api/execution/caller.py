@@ -49,9 +49,9 @@ class Caller:
 
     async def task(self) -> Task:
         if self._task is None:
-            if (found := await self.context.find_attempt(self._grant.attempt_id)) is None:
-                raise refusal(404, "not_found", f"no task has the attempt {self._grant.attempt_id}")
-            self._task = found[0]
+            self._task = await self.context.task_of(self._grant.attempt_id)
+        if self._task is None:
+            raise refusal(404, "not_found", f"no task has the attempt {self._grant.attempt_id}")
         return self._task
 
     async def live_row(self) -> TaskState:

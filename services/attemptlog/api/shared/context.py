@@ -10,6 +10,7 @@ import structlog
 from fastapi import Depends, Request
 from sqlalchemy.ext.asyncio import AsyncEngine
 
+from attemptlog.api.shared.attempt_tasks import AttemptTasks
 from attemptlog.base.errors import AttemptlogError
 from attemptlog.base.settings import Settings
 from attemptlog.base.tokens import Tokens
@@ -36,6 +37,10 @@ class ApiContext:
     # Why this process is not ready: one line for each service in it that is not.
     problems: Callable[[], Awaitable[list[str]]]
     _catching_up: set[asyncio.Task[None]] = field(default_factory=set)
+    _attempt_tasks: AttemptTasks = field(default_factory=AttemptTasks)
+
+    def __post_init__(self) -> None:
+        self.gateway.listeners.append(self._attempt_tasks.note)
 
     async def catch_up(self, task: Task | None = None) -> None:
         """Waits until the tables show every decision made so far, on one task or on all."""
@@ -67,6 +72,12 @@ class ApiContext:
         except Exception:
             # The request may have been answered long ago, so nobody else would hear of it.
             logger.exception("waiting for the tables failed")
+
+    async def task_of(self, attempt_id: UUID) -> Task | None:
+        """The task that the attempt has or had. It may have been forgotten since."""
+        if (task := self._attempt_tasks.get(attempt_id)) is None and (found := await self.find_attempt(attempt_id)):
+            self._attempt_tasks.put(attempt_id, task := found[0])
+        return task
 
     async def find_attempt(self, attempt_id: UUID, reach: Reach = EVERYTHING) -> tuple[Task, int] | None:
         """An attempt's task and try. "Unknown" is never said from tables that lag."""
