@@ -46,7 +46,7 @@ class Settings(BaseSettings):
     kafka_ca_file: Path | None = None
     kafka_cert_file: Path | None = None
     kafka_key_file: Path | None = None
-    kafka_compression: Literal["none", "lz4", "zstd"] = "none"
+    kafka_compression: Literal["auto", "none", "gzip", "lz4", "zstd"] = "auto"
     kafka_session_timeout: float = Field(default=6.0, ge=1)
 
     host: str = "127.0.0.1"

@@ -7,10 +7,12 @@ from contextlib import suppress
 import structlog
 from aiokafka import AIOKafkaProducer
 from aiokafka.errors import KafkaError
+from aiokafka.producer.message_accumulator import BatchBuilder
 
 from attemptlog.base.errors import Unavailable
 from attemptlog.base.settings import Settings
 from attemptlog.log.interface import Message
+from attemptlog.log.kafka.compression import Compression
 from attemptlog.log.kafka.connection import REQUEST_SECONDS, connection_options, kafka_errors, translate
 
 _BATCH_CAPACITY = 1024 * 1024
@@ -25,6 +27,7 @@ class BatchProducer:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._compression = Compression(settings.kafka_compression)
         self._current: AIOKafkaProducer | None = None
         self._sent = 0
         self._starting = asyncio.Lock()
@@ -32,7 +35,7 @@ class BatchProducer:
 
     async def send(self, topic: str, partition: int, messages: Sequence[Message]) -> int:
         producer = self._current or await self._start()
-        batch = producer.create_batch()
+        batch = BatchBuilder(_BATCH_CAPACITY, self._compression.codec_for(messages))
         for value, key, headers in messages:
             if batch.append(key=key, value=value, timestamp=None, headers=list(headers)) is None:
                 raise ValueError(f"{len(messages)} messages do not fit one batch")
@@ -57,13 +60,12 @@ class BatchProducer:
     async def _start(self) -> AIOKafkaProducer:
         async with self._starting:
             if self._current is None:
-                compression = self._settings.kafka_compression
                 producer = AIOKafkaProducer(
                     **connection_options(self._settings),
                     enable_idempotence=True,
                     max_batch_size=_BATCH_CAPACITY,
                     max_request_size=_BATCH_CAPACITY,
-                    compression_type=None if compression == "none" else compression,
+                    compression_type=self._compression.fixed,
                 )
                 try:
                     with kafka_errors(f"a producer at {self._settings.kafka_bootstrap_servers}"):
