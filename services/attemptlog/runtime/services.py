@@ -116,7 +116,7 @@ async def running(
             await wait_for_log(revocations.load, listener)
             process.start(revocations.follow())
             process.start(gateway.run())
-            process.start(keep_deleting_logs(engine, settings))
+            process.start(keep_deleting_logs(engine, settings, gateway))
             app = create_app(ApiContext(settings, log, gateway, engine, tokens, process.problems))
         else:
             app = probes_app(process.problems)
