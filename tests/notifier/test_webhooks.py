@@ -1,5 +1,7 @@
 import json
 import socket
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -10,6 +12,8 @@ from structlog.testing import capture_logs
 from attemptlog import Client
 from attemptlog.base.errors import BadInput
 from attemptlog.base.settings import Settings
+from attemptlog.log import open_log
+from attemptlog.notifier.trimming import who_is_behind
 from attemptlog.notifier.webhooks import configured_webhooks
 from tests.notifier.support import Receiver, failing, new_secret, serving, until
 from tests.support.commands import retried_then_cleared
@@ -82,3 +86,39 @@ def test_a_bad_setting_is_named_and_not_shown(fields, problem):
     with pytest.raises(BadInput, match=f"ATTEMPTLOG_WEBHOOKS: .*{problem}") as raised:
         configured_webhooks(Settings.model_construct(webhooks=SecretStr(text)))
     assert "hidden" not in str(raised.value)
+
+
+async def test_a_webhook_skips_nothing_in_an_events_topic_that_was_made_anew(new_stack, task):
+    stack, receiver = new_stack("embedded", partitions=1), Receiver()
+    settings, tasks = stack.settings, [replace(task, map_index=index) for index in range(6)]
+
+    def make_anew():
+        with closing(sqlite3.connect(settings.embedded_log, timeout=60)) as file, file:
+            file.execute("DELETE FROM record WHERE stream='events'")
+            file.execute("UPDATE bounds SET start=0, stop=0 WHERE stream='events'")
+
+    async with serving(settings, "writer"), Client(settings=settings) as client, open_log(settings) as log:
+
+        async def fail(tasks):
+            await client.send_all([it for task in tasks for it in failing(task)])
+
+        async def has_published_all():
+            return await who_is_behind(log, 0, 30) != ["the notifier"]
+
+        with receiver:
+            async with serving(settings, "notifier", pager=receiver.webhook()):
+                await fail(tasks[:1])
+                await until(lambda: len(receiver.events) == 5)
+                make_anew()
+                await fail(tasks[1:3])
+                await until(lambda: receiver.subjects.count(str(tasks[2])) == 5)
+        # Once more while it is stopped. The topic then grows past the webhook's place before the receiver is back.
+        make_anew()
+        await fail(tasks[3:])
+        async with serving(settings, "notifier", pager=receiver.webhook()):
+            await until(has_published_all)
+        assert await who_is_behind(log, 0, 20) == ["the webhook pager"]
+        with receiver:
+            async with serving(settings, "notifier", pager=receiver.webhook()):
+                await until(lambda: receiver.subjects.count(str(tasks[5])) == 5)
+    assert list({event["id"]: event["subject"] for event in receiver.events}.values()) == sorted(map(str, tasks * 5))

@@ -41,22 +41,39 @@ class Delivery:
         self._sending: datetime | None = None
         self._failure: str | None = None
         self._logger = logger.bind(webhook=receiver.name, partition=events.partition)
-        if self._cursor.offset > events.end:
-            # The topic was made anew. The cursor's sequence keeps anything from being sent twice.
-            self._cursor = Cursor(self._cursor.sequence, 0)
 
     async def run(self) -> None:
         labels = self._receiver.name, str(self._events.partition)
         BACKLOG.labels(*labels).set_function(lambda: max(0, self._events.end - self._cursor.offset))
         DELAY.labels(*labels).set_function(lambda: time.time() - self._sending.timestamp() if self._sending else 0)
         try:
+            renewals = self._events.renewals
+            if not await retrying(self._cursor_fits):
+                await self._begin_again()
             while True:
-                await self._events.wait_for(self._cursor.offset)
-                for record in await retrying(self._read):
-                    await self._pass(record)
+                await self._events.wait_for(self._cursor.offset, renewals)
+                records = await retrying(self._read)
+                if renewals == self._events.renewals:
+                    for record in records:
+                        await self._pass(record)
+                else:
+                    renewals = self._events.renewals
+                    await self._begin_again()
         finally:
             BACKLOG.remove(*labels)
             DELAY.remove(*labels)
+
+    async def _cursor_fits(self) -> bool:
+        """In a topic that was made anew, the offset lies past the end or past events that are still to be sent."""
+        events, cursor = self._events, self._cursor
+        async with self._readers:
+            held = await events.held()
+            return cursor.offset <= held.stop and await events.sequence_before(cursor.offset, held) <= cursor.sequence
+
+    async def _begin_again(self) -> None:
+        """The cursor's sequence keeps anything from being sent twice."""
+        self._logger.error("the events topic was made anew; what the webhook had not got from the old one is lost")
+        self._cursor = Cursor(self._cursor.sequence, (await retrying(self._events.held)).start)
 
     async def _read(self) -> Sequence[Record]:
         events, start = self._events, self._cursor.offset

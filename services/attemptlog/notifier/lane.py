@@ -57,8 +57,10 @@ class Lane:
         held = await self._events.held()
         for receiver in self._receivers:
             if receiver.name not in self._keeper.position.webhooks:
-                from_now = receiver.webhook.since == "now"
-                cursor = Cursor(await self._last_decision(), held.stop) if from_now else Cursor("", held.start)
+                cursor = Cursor("", held.start)
+                if receiver.webhook.since == "now":
+                    last_event = await self._events.sequence_before(held.stop, held)
+                    cursor = Cursor(max(last_event, await self._last_decision()), held.stop)
                 self._keeper.advance(webhooks={receiver.name: cursor})
         # Saved before anything is sent, so that a new webhook's beginning holds and a trim knows to wait.
         await self._keeper.save()

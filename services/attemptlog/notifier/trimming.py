@@ -18,28 +18,30 @@ async def who_is_behind(log: Log, partition: int, sequence: int) -> list[str]:
         return ["the notifier"] if await held_offsets(log, partition) else []
     if position.published.sequence < sequence:
         return ["the notifier"]
-    old, last = await _events_through(log, partition, sequence), sequence_of(sequence)
-    return [
-        f"the webhook {name}"
-        for name, cursor in position.webhooks.items()
-        if name in position.configured and cursor.sequence < last and max(cursor.offset, old.start) < old.stop
-    ]
+    # By sequence, since a cursor's offset may be one of a topic that has been made anew.
+    cursors = {name: cursor for name, cursor in position.webhooks.items() if name in position.configured}
+    _, latest = await _events_through(log, partition, sequence) if cursors else (range(0), "")
+    return [f"the webhook {name}" for name, cursor in cursors.items() if cursor.sequence < latest]
 
 
 async def trim_events(log: Log, partition: int, sequence: int) -> int:
     """Deletes the events that were made from these decisions, and returns their number."""
     if not await log.has("events"):
         return 0
-    if old := await _events_through(log, partition, sequence):
+    old, _ = await _events_through(log, partition, sequence)
+    if old:
         await log.trim("events", partition, old.stop)
     return len(old)
 
 
-async def _events_through(log: Log, partition: int, sequence: int) -> range:
-    held, last = (await log.bounds("events", [partition]))[partition], sequence_of(sequence)
+async def _events_through(log: Log, partition: int, sequence: int) -> tuple[range, str]:
+    """Their offsets, and the highest of their sequences."""
+    held, last, latest = (await log.bounds("events", [partition]))[partition], sequence_of(sequence), ""
     async with aclosing(log.scan("events", partition, held)) as batches:
         async for records in batches:
             for record in records:
-                if (event := event_in(record)) is not None and event.sequence > last:
-                    return range(held.start, record.offset)
-    return held
+                if (event := event_in(record)) is not None:
+                    if event.sequence > last:
+                        return range(held.start, record.offset), latest
+                    latest = max(latest, event.sequence)
+    return held, latest
