@@ -1,5 +1,6 @@
 import itertools
 import shutil
+import uuid
 
 import pytest
 
@@ -9,11 +10,13 @@ from attemptlog.log.interface import Message
 from attemptlog.log.sqlite import SqliteLog
 from attemptlog.notifier.positions import PositionKeeper
 from attemptlog.tables.database import open_database, reading
+from attemptlog.task_logs.store import LogStore, open_store
 from attemptlog.tools.audit.logs import NOT_CHECKED
 from attemptlog.tools.audit.run import audit
 from attemptlog.tools.export import Selection, export_lines
 from attemptlog.tools.rebuild.run import rebuild
 from attemptlog.tools.replay import replay
+from attemptlog.tools.trim.leftovers import clear_tables_and_logs
 from attemptlog.tools.trim.run import preview, trim
 from attemptlog_projections import as_of
 from tests.support.commands import command, running
@@ -29,6 +32,8 @@ async def forgetting(stream):
     """Returns a time after GONE was forgotten."""
     await stream.run([*lifetime(GONE), *lifetime(KEPT, "stays")], snapshot=True)
     await stream.run([command("forget", GONE, actor="ana")], partition=1)
+    # No API runs here to delete logs, so the trim has to recognise their folder itself.
+    open_store(stream.settings).write((await stream.decisions())[0].live.attempt_id, 1, 0, MARKER.encode(), last=True)
     return await moment()
 
 
@@ -119,6 +124,46 @@ async def test_tables_from_before_the_forgetting_bring_nothing_back(new_stream, 
     shutil.copy(tmp_path / "backup", tables)
     assert (await rebuild(stream.settings)).decisions_kept >= len(lifetime(KEPT))
     assert MARKER not in repr(await contents(stream.settings))
+
+
+async def test_a_later_snapshot_stays_for_when_the_decisions_expire(new_stream):
+    stream = new_stream()
+    before = await forgetting(stream)
+    await stream.run([command("clear", KEPT)], snapshot=True)
+    await trim(stream.settings, before)
+    assert MARKER not in repr(await contents(stream.settings))
+    async with open_log(stream.settings) as log:
+        await log.trim("decisions", 0, (await log.bounds("decisions", [0]))[0].stop)
+    assert (await rebuild(stream.settings.model_copy(update={"allow_expiry": True}))).archived_attempts == 2
+
+
+async def test_logs_in_another_folder_stay_listed_until_they_are_deleted(new_stream, tmp_path):
+    stream = new_stream("kafka")
+    before = await forgetting(stream)
+    elsewhere = stream.settings.model_copy(update={"data": tmp_path})
+    open_store(elsewhere).write(uuid.uuid4(), 1, 0, b"of another stream", last=True)
+    async with open_database(elsewhere) as engine, engine.connect() as connection:
+        assert await clear_tables_and_logs(connection, elsewhere, {0: 100}, patience=0) == 2
+    await trim(stream.settings, before)
+    assert await places_with_marker(stream.settings) <= {"./writer-0.db"}
+
+
+async def test_a_log_that_cannot_be_deleted_keeps_no_other_and_outlasts_a_rebuild(new_stream, monkeypatch):
+    stream, real = new_stream(), LogStore.delete
+    before = await forgetting(stream)
+    stuck = (await stream.decisions())[0].live.attempt_id
+
+    def unless_stuck(store, attempt_id):
+        if attempt_id == stuck:
+            raise Unavailable("permission denied")
+        real(store, attempt_id)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(LogStore, "delete", unless_stuck)
+        assert (await trim(stream.settings, before, patience=0)).logs_left == 1
+    await assert_sound(stream)
+    assert (await trim(stream.settings, before)).logs_left == 0
+    assert not list((stream.settings.data / "logs").glob("*/*.log"))
 
 
 async def test_half_a_snapshot_that_lands_during_the_trim_is_deleted(new_stream, monkeypatch):

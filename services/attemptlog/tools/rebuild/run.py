@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
+from sqlalchemy import func, insert, select
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog.base.errors import AttemptlogError, MissingRecords, Unavailable
@@ -83,6 +83,7 @@ class _Rebuild:
             is_ours = await self._connection.run_sync(stored_stream) in (None, self._log.stream_id)
         async with self._connection.begin():
             kept = await self._staging.keep_decisions(starts if is_ours else {})
+            await self._keep_forgotten(starts if is_ours else {})
         await self._filler.catch_up(self._stage("decisions projected", sum(map(len, held.values()))))
         async with self._connection.begin():
             await self._staging.prepare()
@@ -91,6 +92,13 @@ class _Rebuild:
             tasks = await self._connection.scalar(select(func.sum(TABLES.counts.c.tasks)))
             archived = await self._connection.scalar(select(func.count()).select_from(TABLES.history))
         return Rebuilt(int(tasks or 0), archived or 0, sorted(expired), kept)
+
+    async def _keep_forgotten(self, starts: dict[int, int]) -> None:
+        """Where the decision that forgot an attempt is gone, nothing else says that its log is yet to be deleted."""
+        if starts and (serving := TABLES.forgotten) in await self._staging.serving():
+            for partition, last in starts.items():
+                rows = select(serving).where(serving.c.log_partition == partition, serving.c.sequence <= last)
+                await self._connection.execute(insert(self._staging.tables.forgotten).from_select(serving.c, rows))
 
     async def _refuse_dependents(self) -> None:
         async with self._connection.begin():

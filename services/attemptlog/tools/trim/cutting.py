@@ -1,10 +1,10 @@
 """Finding where a partition is cut, and cutting it there."""
 
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from attemptlog.base.errors import AttemptlogError, Unavailable
+from attemptlog.base.errors import AttemptlogError, MissingRecords, Unavailable
 from attemptlog.base.retry import retrying
 from attemptlog.log.decisions import held_offsets
 from attemptlog.log.interface import Log, Stream
@@ -65,8 +65,8 @@ async def make_cut(log: Log, cut: Cut, patience: float) -> None:
     """After any step, every service can start, and an audit finds a snapshot that the records continue."""
     partition = cut.head.partition
     if cut.commands or cut.decisions:
-        await _write_state(log, cut, "trims")
-        await log.trim("snapshots", partition, await _write_state(log, cut, "snapshots"))
+        await _write_state(log, cut.state, "trims")
+        await _replace_snapshots(log, cut)
     await trim_events(log, partition, cut.head.sequence)
     if cut.commands:
         await log.trim("commands", partition, cut.commands.stop)
@@ -77,8 +77,26 @@ async def make_cut(log: Log, cut: Cut, patience: float) -> None:
     await retrying(lambda: _delete_older_snapshots(log, cut), patience=patience)
 
 
-async def _write_state(log: Log, cut: Cut, stream: Stream) -> int:
-    with closing(DiskStore(cut.state)) as store:
+async def _replace_snapshots(log: Log, cut: Cut) -> None:
+    """Leaves the state at the cut, and after it the writer's latest snapshot if that is of a later state.
+
+    The writer counts on that one: it takes no other of a quiet partition, however many decisions expire.
+    """
+    partition = cut.head.partition
+    start = await _write_state(log, cut.state, "snapshots")
+    usable = [it async for it in snapshots.usable_manifests(log, partition, await held_offsets(log, partition))]
+    for manifest in sorted(usable, key=lambda it: it.progress.head.sequence, reverse=True):
+        if manifest.progress.head.sequence > cut.head.sequence:
+            with suppress(snapshots.DamagedSnapshot, MissingRecords):
+                with closing(DiskStore(later := cut.state.with_name("later.db"), scratch=True)) as store:
+                    await snapshots.restore_snapshot(log, manifest, store)
+                await _write_state(log, later, "snapshots")
+                break
+    await log.trim("snapshots", partition, start)
+
+
+async def _write_state(log: Log, state: Path, stream: Stream) -> int:
+    with closing(DiskStore(state)) as store:
         saved = store.saved()
         assert saved is not None
         with closing(store.committed_rows()) as pages:
@@ -88,7 +106,7 @@ async def _write_state(log: Log, cut: Cut, stream: Stream) -> int:
 async def _delete_older_snapshots(log: Log, cut: Cut) -> None:
     """A writer may have been in the middle of one, whose records then lie after ours."""
     if not await _holds_only_later_snapshots(log, cut.head):
-        await log.trim("snapshots", cut.head.partition, await _write_state(log, cut, "snapshots"))
+        await _replace_snapshots(log, cut)
         if not await _holds_only_later_snapshots(log, cut.head):
             raise Unavailable(f"a writer is still taking a snapshot of partition {cut.head.partition}; trim again")
 

@@ -4,13 +4,16 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
+from itertools import islice
 from pathlib import Path
+from uuid import UUID
 
+import structlog
 from filelock import FileLock, Timeout
 from fsspec.core import split_protocol
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from attemptlog.base.errors import AttemptlogError, Unavailable
+from attemptlog.base.errors import AttemptlogError, Misconfigured, Unavailable
 from attemptlog.base.retry import retrying
 from attemptlog.base.settings import Settings
 from attemptlog.base.sqlite_files import scrub
@@ -20,6 +23,9 @@ from attemptlog_projections import forgotten
 from attemptlog_projections.staging import Staging
 
 _LONGEST_PAUSE = 0.5
+_LOGS_SAMPLED = 1000
+
+logger = structlog.get_logger()
 
 
 async def clear_tables_and_logs(
@@ -35,10 +41,13 @@ async def clear_tables_and_logs(
         if await logs_left():
             raise Unavailable
 
-    if _reaches_logs(settings):
+    if await _reaches_logs(connection, settings):
         async with connection.begin():
             await forgotten.doubt_logs(connection, through)
-        await sweep_logs(connection.engine, settings)
+        try:
+            await sweep_logs(connection.engine, settings)
+        except (Unavailable, Misconfigured) as error:
+            logger.warning("cannot delete logs from here; leaving them to an API", error=str(error))
     with suppress(Unavailable):
         await retrying(once_swept, patience=patience, longest_pause=_LONGEST_PAUSE)
     async with connection.begin():
@@ -72,7 +81,16 @@ async def _scrub_writer(lock: Path, starts: Mapping[int, int]) -> None:
         raise AttemptlogError(f"the topics are trimmed, but {lock.parent} cannot be cleared: {error}") from None
 
 
-def _reaches_logs(settings: Settings) -> bool:
-    """A folder that is not here may be on the API's machine."""
+async def _reaches_logs(connection: AsyncConnection, settings: Settings) -> bool:
+    """The API's folder may be on another machine, or not mounted here. It is known by a log of this stream's."""
     protocol, path = split_protocol(settings.logs_url or str(settings.data / "logs"))
-    return not settings.kafka_bootstrap_servers or protocol not in (None, "file") or Path(path).is_dir()
+    if not settings.kafka_bootstrap_servers or protocol not in (None, "file"):
+        return True
+    stored = []
+    for folder in islice(Path(path).glob("*-*"), _LOGS_SAMPLED):
+        with suppress(ValueError):
+            stored.append(UUID(folder.name))
+    async with connection.begin():
+        wanted = await forgotten.with_logs(connection, _LOGS_SAMPLED)
+        is_ours = bool(await forgotten.in_use(connection, stored))
+    return is_ours or any(Path(path, str(it.attempt_id)).exists() for it in wanted)
