@@ -7,15 +7,18 @@ from cryptography.hazmat.primitives.asymmetric.ed448 import Ed448PrivateKey
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from attemptlog.base.errors import AttemptlogError, BadInput, NotFound
+from attemptlog.cli.audit import export
 from attemptlog.cli.evidence import evidence, verify
 from attemptlog.cli.output import Format
 from attemptlog.state.sequencer import KEPT_RULES
 from attemptlog.tools.audit.heads import read_heads
 from attemptlog.tools.evidence.bundle import verify_bundle, write_bundle
 from attemptlog.tools.evidence.signing import NotVerified, read_private_key, read_public_key, signed
+from attemptlog.tools.trim.run import trim
 from attemptlog_events.chain import digest
 from tests.support.commands import command, retried_then_cleared, running
 from tests.tools.audit.streams import Stream, edited, task_in
+from tests.tools.trim.support import MARKER, lifetime, moment
 
 TASK, NEIGHBOUR = task_in(0), task_in(0, "secret-neighbour")
 KEY = Ed25519PrivateKey.generate()
@@ -37,8 +40,8 @@ def verified(tmp_path):
     return check
 
 
-async def bundle_of(stream, task=TASK):
-    await write_bundle(stream.settings, task, KEY, out := io.BytesIO())
+async def bundle_of(stream, task=TASK, saved=None):
+    await write_bundle(stream.settings, task, KEY, out := io.BytesIO(), saved=saved)
     return out.getvalue().splitlines(keepends=True)
 
 
@@ -109,6 +112,49 @@ async def test_after_expiry_a_snapshot_stands_in(stream, verified):
         assert header.snapshot_head is not None
         await stream.decide([0], snapshot=True)
         await stream.trim("commands", 0, int(header.head.split(":")[1]))
+
+
+async def test_saved_records_give_the_bundle_and_the_export_that_the_trim_took(stream, verified, tmp_path, capsys):
+    async def exported(saved=None):
+        await export(stream.settings, str(TASK), saved=saved)
+        return capsys.readouterr().out
+
+    private, public = save_keys(tmp_path)
+    saved, cut = str(tmp_path / "saved"), await moment()
+    await stream.run([command("mark", TASK, state="failed")])
+    whole, whole_export = await bundle_of(stream), await exported()
+    for before in (cut, await moment()):
+        await trim(stream.settings, before, saved)
+        lines = await bundle_of(stream, saved=saved)
+        assert lines[1:-1] == whole[1:-1] and verified(lines)[0].snapshot_head is None
+        assert await exported(saved) == whole_export != await exported()
+
+    await evidence(stream.settings, str(TASK), private)
+    printed = capsys.readouterr()
+    assert "give `--saved`" in printed.err
+    (file := tmp_path / "bundle").write_text(printed.out)
+    verify(file, public)
+    assert "only a snapshot" in capsys.readouterr().out
+
+
+async def test_a_forgotten_task_has_a_bundle_while_its_records_are_somewhere(new_stack, verified, tmp_path):
+    stream, saved = Stream(new_stack("embedded", partitions=2)), str(tmp_path / "saved")
+    await stream.run([*lifetime(TASK), command("forget", TASK)])
+    await trim(stream.settings, await moment(), saved)
+    with pytest.raises(NotFound, match="or was forgotten"):
+        await bundle_of(stream)
+    await stream.run(running(TASK))
+    anew, both = await bundle_of(stream), await bundle_of(stream, saved=saved)
+    assert [MARKER.encode() in b"".join(it) for it in (anew, both)] == [False, True]
+    assert (verified(anew)[1].commands, verified(both)[1].commands) == (4, len(lifetime(TASK)) + 1 + 4)
+
+
+def test_a_program_is_told_in_json_why_a_bundle_failed(tmp_path, capsys):
+    (file := tmp_path / "bundle").write_text("{}")
+    with pytest.raises(AttemptlogError, match="NOT verified"):
+        verify(file, save_keys(tmp_path)[1], Format.json)
+    result = json.loads(capsys.readouterr().out)
+    assert result["ok"] is False and "no signature" in result["problem"]
 
 
 async def test_nothing_is_signed_for_an_unknown_task_or_a_damaged_chain(stream):

@@ -23,7 +23,9 @@ SinceHead = Annotated[
     ),
 ]
 Logs = Annotated[bool, typer.Option("--logs", help="Also read the task logs, and check them against their digests.")]
-Saved = Annotated[str | None, typer.Option(metavar="FOLDER|URL", help="Also verify what `trim --save` saved there.")]
+Saved = Annotated[
+    str | None, typer.Option(metavar="FOLDER|URL", help="Begin with the records that `trim --save` saved there.")
+]
 OneTask = Annotated[str | None, typer.Argument(metavar="[TASK]", help="dag_id/run_id/task_id", show_default=False)]
 
 
@@ -68,6 +70,7 @@ async def export(
     since: Since = None,
     until: Until = None,
     output: Annotated[Layout, typer.Option("--output", "-o", help="The format of the output.")] = Layout.jsonl,
+    saved: Saved = None,
 ) -> None:
     """Print the decided commands with their log times, as a file that `replay` decides the same way."""
     from attemptlog.cli.audit_report import progress
@@ -82,7 +85,7 @@ async def export(
     selection = Selection(given, *time_range(since, until))
     opening, between, closing = (b"[", b",\n", b"]\n") if output is Layout.json else (b"", b"\n", b"\n")
     write, empty = sys.stdout.buffer.write, True
-    async for line in export_lines(settings, selection, note, progress):
+    async for line in export_lines(settings, selection, note, progress, saved):
         write((opening if empty else between) + line)
         empty = False
     if empty:

@@ -10,7 +10,8 @@ from attemptlog.base.errors import AttemptlogError
 from attemptlog.base.settings import Settings
 from attemptlog.cli import options
 from attemptlog.cli.app import command
-from attemptlog.cli.output import Format, Output, note, print_json, print_table, printable
+from attemptlog.cli.audit import Saved
+from attemptlog.cli.output import Format, Output, amount, note, print_json, print_table, printable
 from attemptlog.cli.read import explained, print_story
 from attemptlog.tools.command_file import source_name
 from attemptlog_events.times import format_time
@@ -31,6 +32,7 @@ async def evidence(
     task: options.TaskPath,
     key: Annotated[Path, typer.Option(metavar="PRIVATE.pem", help="An Ed25519 private key.", show_default=False)],
     map_index: options.MapIndex = None,
+    saved: Saved = None,
 ) -> None:
     """Print a signed bundle of a task's commands, decisions and log digests, for `verify`."""
     from attemptlog.cli.audit_report import progress
@@ -38,9 +40,11 @@ async def evidence(
     from attemptlog.tools.evidence.signing import read_private_key
 
     named = options.parse_task(task, map_index)
-    header = await write_bundle(settings, named, read_private_key(key), sys.stdout.buffer, progress)
-    if header.snapshot_head:
-        note(_expired(header))
+    header, retrial = await write_bundle(settings, named, read_private_key(key), sys.stdout.buffer, progress, saved)
+    if retrial.snapshot:
+        note(_missing_records(header, retrial))
+        if saved is None:
+            note("If `trim --save` saved them, give `--saved` to put them in the bundle.")
 
 
 @command()
@@ -56,11 +60,15 @@ def verify(
     try:
         header, retrial = verify_bundle(file, read_public_key(key))
     except NotVerified as error:
+        if output in (Format.json, Format.jsonl):
+            print_json({"ok": False, "problem": printable(error)}, indent=output is Format.json)
         raise AttemptlogError(f"{source_name(file)} is NOT verified: {error}") from None
     if output is Format.table:
         _print_for_people(header, retrial)
     elif output is Format.csv:
         print_story(retrial.decisions, output)
+        if retrial.snapshot:
+            note(_missing_records(header, retrial))
     else:
         about = {name: getattr(header, name) for name in ("task", "stream_id", "made_at", "head", "snapshot_head")}
         found = {"commands": retrial.commands, "decisions": list(map(explained, retrial.decisions))}
@@ -71,15 +79,21 @@ def _print_for_people(header: "Header", retrial: "Retrial") -> None:
     print(printable(f"{header.task}, in the stream {header.stream_id}, signed at {format_time(header.made_at)}"))
     print(printable(f"Head: {header.head}"))
     if header.snapshot_head:
-        print(printable(_expired(header)))
-    for attempt in filter(None, (line.archived or line.state for line in retrial.snapshot)):
+        print(printable(_missing_records(header, retrial)))
+    attempts = filter(None, (line.archived or line.state for line in retrial.snapshot))
+    for attempt in sorted(attempts, key=lambda it: it.try_number):
         print(f"  In the snapshot, try {attempt.try_number} is {attempt.state or 'null'}.")
-    print()
-    print_story(retrial.decisions, Format.table)
+    if retrial.decisions:
+        print()
+        print_story(retrial.decisions, Format.table)
     print("\nLogs:" + ("" if retrial.log_digests else " no digest was recorded"))
     if logs := _logs(retrial):
         print_table(("try", "dispatch", "attempt", "bytes", "sha256"), [list(log.values()) for log in logs])
-    print(f"\nOK: the signature holds, and {retrial.commands:,} commands gave the recorded decisions.\n{_MEANING}")
+    if retrial.commands:
+        print(f"\nOK: the signature holds, and {amount(retrial.commands, 'command')} gave the recorded decisions.")
+    else:
+        print("\nOK: the signature holds, but the bundle has only a snapshot, and no command to decide again.")
+    print(_MEANING)
 
 
 def _logs(retrial: "Retrial") -> list[dict[str, Any]]:
@@ -90,5 +104,8 @@ def _logs(retrial: "Retrial") -> list[dict[str, Any]]:
     ]
 
 
-def _expired(header: "Header") -> str:
-    return f"Records up to {header.snapshot_head} have expired. What they left is taken on trust from a snapshot."
+def _missing_records(header: "Header", retrial: "Retrial") -> str:
+    gone = f"Records up to {header.snapshot_head} were trimmed or have expired."
+    if retrial.snapshot:
+        return f"{gone} What they left is taken on trust from a snapshot."
+    return f"{gone} By their snapshot, this task began after them."

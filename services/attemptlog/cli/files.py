@@ -60,15 +60,15 @@ def replay(settings: Settings, file: Replayed, output: Output = Format.table) ->
     from attemptlog.base.loop import run
 
     with TemporaryDirectory(prefix="attemptlog-replay-") as folder:
-        run(_export_saved(settings, file, exported := Path(folder, "saved.jsonl")))
+        run(_export_saved(file, exported := Path(folder, "saved.jsonl")))
         _replay(exported, output)
 
 
-async def _export_saved(settings: Settings, saved: str, target: Path) -> None:
+async def _export_saved(saved: str, target: Path) -> None:
     from attemptlog.tools.export import Selection, export_lines
 
     with target.open("wb") as file:
-        async for line in export_lines(settings, Selection(), note, saved=saved):
+        async for line in export_lines(None, Selection(), note, saved=saved):
             file.write(line + b"\n")
 
 

@@ -40,6 +40,10 @@ def printable(value: object) -> str:
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(value))
 
 
+def amount(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def note(message: str) -> None:
     """Progress and errors go to standard error."""
     print("\n".join(map(printable, message.split("\n"))), file=sys.stderr, flush=True)
@@ -67,7 +71,7 @@ def print_rows(headings: Sequence[str], rows: Iterable[Sequence[object]], output
 
 
 def print_csv(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Excel needs the byte order mark to read UTF-8. Text is quoted, so that no semicolon in it begins a cell."""
+    """Excel needs the byte order mark to read UTF-8. Text is quoted, for readers that also split at semicolons."""
     sys.stdout.flush()
     out = codecs.getwriter("utf-8-sig")(sys.stdout.buffer)
     csv.writer(out).writerow(headings)

@@ -58,7 +58,7 @@ class Selection(NamedTuple):
 
 
 async def export_lines(
-    settings: Settings,
+    settings: Settings | None,
     selection: Selection,
     tell: Callable[[str], None],
     stage: Stage = silently,
@@ -66,13 +66,15 @@ async def export_lines(
 ) -> AsyncIterator[bytes]:
     """In the order of log time. The whole stream is read and its chains verified before the first line.
 
-    With `saved`, the stream is the records that trims saved there, and the log is not opened.
+    With `saved`, the stream begins with the records that trims saved there. Without `settings`, it is those alone.
     """
     with (
         TemporaryDirectory(prefix="attemptlog-export-") as folder,
         closing(open_scratch(Path(folder, "lines.db"), _SCHEMA)) as lines,
     ):
-        async with open_log(settings) if saved is None else nullcontext(open_saved(saved)) as log:
+        async with nullcontext() if settings is None else open_log(settings) as live:
+            log = live if saved is None else open_saved(saved, live)
+            assert log is not None
             held = await log.bounds("decisions", range(log.partitions))
             commands = await log.bounds("commands", held)
             collector = _Collector(log, lines, selection, tell, stage("records read", sum(map(len, held.values()))))

@@ -24,24 +24,33 @@ from attemptlog.tools.evidence.lines import FORMAT, Decided, Header, Snapshot, d
 from attemptlog.tools.evidence.retrial import Retrial
 from attemptlog.tools.evidence.signing import NotVerified, copy_if_signed, signed
 from attemptlog.tools.progress import Stage, silently
+from attemptlog.tools.saved.log import open_saved
 from attemptlog_events.chain import Chain
 from attemptlog_events.task import Task
 from attemptlog_events.times import from_milliseconds
 
 
 async def write_bundle(
-    settings: Settings, task: Task, key: Ed25519PrivateKey, out: IO[bytes], stage: Stage = silently
-) -> Header:
-    """Writes nothing until the task's partition has been read, its chain verified and the task decided again."""
+    settings: Settings,
+    task: Task,
+    key: Ed25519PrivateKey,
+    out: IO[bytes],
+    stage: Stage = silently,
+    saved: str | None = None,
+) -> tuple[Header, Retrial]:
+    """Writes nothing until the task's partition has been read, its chain verified and the task decided again.
+
+    `saved` is where trims saved the records that they deleted.
+    """
     with TemporaryFile() as body:
         async with open_log(settings) as log:
             try:
-                header = await _collect(log, task, body, stage)
+                header, retrial = await _collect(log if saved is None else open_saved(saved, log), task, body, stage)
             except (Damage, NotVerified) as error:
                 raise AttemptlogError(f"{error}; nothing was signed; run `attemptlog audit`") from None
         body.seek(0)
         out.writelines(signed(chain([encode_line(header)], body), key))
-    return header
+    return header, retrial
 
 
 def verify_bundle(path: Path, key: Ed25519PublicKey) -> tuple[Header, Retrial]:
@@ -61,7 +70,7 @@ def verify_bundle(path: Path, key: Ed25519PublicKey) -> tuple[Header, Retrial]:
     return header, retrial
 
 
-async def _collect(log: Log, task: Task, body: IO[bytes], stage: Stage) -> Header:
+async def _collect(log: Log, task: Task, body: IO[bytes], stage: Stage) -> tuple[Header, Retrial]:
     partition, retrial, made_at = partition_of(task.key, log.partitions), Retrial(task), datetime.now(UTC)
     decisions = await held_offsets(log, partition)
     commands = (await log.bounds("commands", [partition]))[partition]
@@ -80,9 +89,10 @@ async def _collect(log: Log, task: Task, body: IO[bytes], stage: Stage) -> Heade
         async for line in lines:
             add(line)
     if not (retrial.snapshot or any(it.live for it in retrial.decisions)):
-        raise NotFound(f"the task {task} is not registered")
+        or_erased = ", or was forgotten and its records are gone" if start.head.sequence else ""
+        raise NotFound(f"the task {task} is not registered{or_erased}")
     snapshot_head = str(Head.of(start.head)) if start.head.sequence else None
-    return Header(FORMAT, task, log.stream_id, made_at, str(Head.of(followed.head)), snapshot_head)
+    return Header(FORMAT, task, log.stream_id, made_at, str(Head.of(followed.head)), snapshot_head), retrial
 
 
 async def _decided(
