@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator
 
 import msgspec
 
-from attemptlog.cli.output import Format, note, print_csv, print_table, printable
+from attemptlog.cli.output import Format, amount, note, print_csv, print_table, printable
 from attemptlog.tools.audit.report import Finding, Report, Stop
 from attemptlog_events.times import format_time
 
 _VALUE_CHARACTERS = 200
+_OK = "OK: no difference found."
 _EVIDENCE = {
     "presumed": "",
     "worker_report": " reported its end",
@@ -74,6 +75,7 @@ def _rows(report: Report, stops: Iterator[Stop]) -> Iterator[tuple[object, ...]]
         yield "alive after stop" if stop.signs_of_life else "presumed stop", stop.task, _describe_stop(stop)
     for what in report.not_covered:
         yield "not covered", None, what
+    yield "result", None, " ".join([*_totals(report), _OK if report.ok else "FAILED."])
 
 
 def _print_json(report: Report, lists: dict[bytes, Iterator[Stop]], *, indent: bool) -> None:
@@ -105,19 +107,26 @@ def _print_for_people(report: Report, presumed: Iterator[Stop], others: Iterator
     _print_stops("Signs of life after other stops", others)
     if report.not_covered:
         print("\nNot covered:", *report.not_covered, sep="\n  ")
-    print(f"\nDecided {report.commands - report.older_rules:,} commands again and compared {report.rows:,} table rows.")
-    if report.older_rules:
-        print(f"{report.older_rules:,} decisions were made under older rules: checked, but not decided again.")
-    if report.logs_verified:
-        print(f"{report.logs_verified:,} logs match their digests.")
-    if report.heads_verified:
-        print(f"The chains still hold {report.heads_verified:,} of the earlier heads given.")
+    print("", *_totals(report), sep="\n")
     if report.ok:
-        print("OK: no difference found.")
+        print(_OK)
         return
     print(f"FAILED. First difference: {describe(report.findings[0])}")
     for finding in report.findings[1:]:
         print(f"  also: {describe(finding)}")
+
+
+def _totals(report: Report) -> Iterator[str]:
+    decided = amount(report.commands - report.older_rules, "command")
+    yield f"Decided {decided} again and compared {amount(report.rows, 'table row')}."
+    if report.older_rules:
+        yield f"{report.older_rules:,} decisions were made under older rules: checked, but not decided again."
+    if report.logs_verified == 1:
+        yield "1 log matches its digest."
+    elif report.logs_verified:
+        yield f"{report.logs_verified:,} logs match their digests."
+    if report.heads_verified:
+        yield f"The chains still hold {report.heads_verified:,} of the earlier heads given."
 
 
 def _describe_stop(stop: Stop) -> str:

@@ -8,7 +8,7 @@ import typer
 from attemptlog.base.settings import Settings
 from attemptlog.cli import options
 from attemptlog.cli.app import command
-from attemptlog.cli.output import DECISION_COLUMNS, Columns, Format, Output, print_items
+from attemptlog.cli.output import DECISION_COLUMNS, Columns, Format, Output, note, print_items
 from attemptlog.cli.read import explained
 from attemptlog_events.deeds import deed_of
 from attemptlog_events.records import Decision
@@ -46,13 +46,18 @@ async def decisions(
     kinds = [kind.strip().lower().replace("_", "-") for listed in types or () for kind in listed.split(",")]
     first, end = options.time_range(since, until)
     found: list[Decision] = []
+    matched = False
     async with Client.through_api(settings) as client:
         async for it in client.search_decisions(limit, actor=actor, type=kinds, dag_id=dag_id, since=first, until=end):
+            matched = True
             if output is Format.jsonl:
                 print_items(_items([it]), _COLUMNS, output)
             else:
                 found.append(it)
     print_items(_items(found), _COLUMNS, output)
+    if not matched:
+        exact = "; --actor and --dag-id take an exact name, in its own case, and no pattern" if actor or dag_id else ""
+        note(f"no decision matches{exact}")
 
 
 def _items(found: Iterable[Decision]) -> Iterable[dict[str, Any]]:

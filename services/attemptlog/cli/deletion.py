@@ -5,19 +5,20 @@ from dataclasses import asdict
 from datetime import datetime, timedelta
 from operator import itemgetter
 from typing import TYPE_CHECKING, Annotated, Any
+from uuid import UUID
 
 import typer
 
 from attemptlog.base import clock
-from attemptlog.base.errors import BadInput
+from attemptlog.base.errors import AttemptlogError, BadInput
 from attemptlog.base.settings import Settings
 from attemptlog.cli import options
 from attemptlog.cli.app import command
 from attemptlog.cli.operate import AttemptGuard, OneTask
-from attemptlog.cli.output import Format, Output, note, print_decisions, print_items, print_json
+from attemptlog.cli.output import Format, Output, amount, note, print_decisions, print_items, print_json
 from attemptlog.cli.read import TASK_COLUMNS
 from attemptlog_events import limits
-from attemptlog_events.times import parse_time
+from attemptlog_events.times import format_time, parse_time
 from attemptlog_events.vocabulary import FINISHED
 
 if TYPE_CHECKING:
@@ -61,16 +62,18 @@ async def forget(
     async with Client.through_api(settings) as client:
         if task is not None:
             rows = [await client.task(options.parse_task(task, map_index), fresh=True)]
+            if dry_run:
+                _require_forgettable(rows[0], attempt_id)
         else:
             rows = await _finished_for(client, older_than or 0, filters)
         must_ask = task is None and bool(rows) and not yes
         if dry_run or must_ask:
             print_items((row.to_dict() for row in rows), TASK_COLUMNS, output)
         if dry_run:
-            note(f"dry run: forget would be sent to {len(rows)} tasks")
+            note(f"dry run: forget would be sent to {amount(len(rows), 'task')}")
             return
         if must_ask:
-            _confirm(f"{len(rows)} tasks would be deleted for good")
+            _confirm(f"{amount(len(rows), 'task')} would be deleted for good")
         elif not rows:
             note("no task matches")
         # Guarded by what was listed, so that a task which has moved on since, or a new one of its name, is left alone.
@@ -82,6 +85,8 @@ async def forget(
             ]
         )
     print_decisions(decisions, output)
+    if forgotten := sum(decision.forgets for decision in decisions):
+        note(f"forgot {amount(forgotten, 'task')}; the topics keep their records until `attemptlog trim` passes them")
     if not all(decision.accepted for decision in decisions):
         raise typer.Exit(1)
 
@@ -102,16 +107,31 @@ async def trim(
     time = _time(before)
     if save is not None and not save.strip():
         raise BadInput("--save: the folder or URL is empty")
+    if time > clock.now():
+        note(f"warning: --before {format_time(time)} is in the future, so it takes every record so far")
     if dry_run or not yes:
-        _print_trim(await run.preview(settings, time), "Would delete", output)
+        _print_trim(await run.preview(settings, time), save, output, done=False)
         if dry_run:
             return
         _confirm("the records would be deleted for good" if save is None else "the records would be saved and deleted")
     done = await run.trim(settings, time, save, stage=progress)
-    _print_trim(done, "Deleted", output)
+    _print_trim(done, save, output, done=True)
     if done.logs_left:
         note(f"{done.logs_left:,} logs are out of this machine's reach; an API deletes them as soon as one runs")
         raise typer.Exit(1)
+
+
+def _require_forgettable(row: "TaskView", attempt_id: UUID | None) -> None:
+    """For a dry run. Otherwise the writer decides, and records its refusal."""
+    if attempt_id not in (None, row.attempt_id):
+        reason = f"its live attempt is {row.attempt_id}"
+    elif row.state not in FINISHED:
+        reason = f"its state is {row.state or 'null'}, which is not finished"
+    elif row.held:
+        reason = "its process may still run"
+    else:
+        return
+    raise AttemptlogError(f"dry run: {row.task} would not be forgotten, because {reason}")
 
 
 async def _finished_for(client: "Client", seconds: float, filters: dict[str, Any]) -> "list[TaskView]":
@@ -136,14 +156,23 @@ def _confirm(consequence: str) -> None:
     typer.confirm(f"{consequence[0].upper()}{consequence[1:]}. Go ahead?", abort=True, err=True)
 
 
-def _print_trim(trim: "Trim", verb: str, output: Format) -> None:
-    if output is Format.csv:
+def _print_trim(trim: "Trim", save: str | None, output: Format, *, done: bool) -> None:
+    if output is Format.table:
+        _print_for_people(trim, "Deleted" if done else "Would delete")
+    elif output is Format.csv:
         print_items([fields := asdict(trim)], {name: itemgetter(name) for name in fields}, output)
-        return
-    if output is not Format.table:
+    else:
         print_json(trim, indent=output is Format.json)
-        return
-    print(f"{verb} {trim.commands:,} commands and {trim.decisions:,} decisions, with their events and snapshots.")
+    sys.stdout.flush()
+    if save is not None and trim.tasks_erased:
+        note(f"The saved records {'hold' if done else 'would hold'} those forgotten tasks, so they are not erased.")
+    elif save is None and trim.decisions and not done:
+        note("Without --save, `audit`, `export` and `evidence` would have only a snapshot in place of these records.")
+
+
+def _print_for_people(trim: "Trim", verb: str) -> None:
+    records = f"{amount(trim.commands, 'command')} and {amount(trim.decisions, 'decision')}"
+    print(f"{verb} {records}, with their events and snapshots.")
     print(f"Forgotten tasks whose last records are among them: {trim.tasks_erased:,}.")
     if trim.tasks_forgotten_later:
         print(f"Tasks that were forgotten later, and need a later trim: {trim.tasks_forgotten_later:,}.")
