@@ -114,7 +114,8 @@ class _Collector(NamedTuple):
                     self.on_records(len(batch))
         except Damage as error:
             where = f"decisions partition {partition}, offset {error.findings[0].offset}"
-            raise AttemptlogError(f"{where}: {error}; nothing was exported; run `attemptlog audit`") from None
+            advice = "run `attemptlog audit`, with `--saved` for saved records"
+            raise AttemptlogError(f"{where}: {error}; nothing was exported; {advice}") from None
 
     def _command_line(self, decision: Decision, source: Record) -> tuple[str | None, bool, bytes, bytes] | None:
         if not self.selection.has_task(decision.task):

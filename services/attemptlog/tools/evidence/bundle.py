@@ -47,7 +47,8 @@ async def write_bundle(
             try:
                 header, retrial = await _collect(log if saved is None else open_saved(saved, log), task, body, stage)
             except (Damage, NotVerified) as error:
-                raise AttemptlogError(f"{error}; nothing was signed; run `attemptlog audit`") from None
+                audit = "`attemptlog audit`" if saved is None else "`attemptlog audit` with the same `--saved`"
+                raise AttemptlogError(f"{error}; nothing was signed; run {audit}") from None
         body.seek(0)
         out.writelines(signed(chain([encode_line(header)], body), key))
     return header, retrial
