@@ -47,13 +47,15 @@ def script(tmp_path):
 def start_worker(tmp_path, own_jobs):
     """Runs a worker in a thread, which spares the start of an interpreter. Its tasks are real processes."""
 
-    def start(stack, url=None, concurrency=4, grace=0.5, queues=("default",), secrets=None, also=(), **allowed):
+    def start(
+        stack, url=None, concurrency=4, grace=0.5, queues=("default",), secrets=None, also=(), interval=0.1, **allowed
+    ):
         started = []
 
         async def work():
             settings = stack.settings.model_copy(update={"url": url or stack.url})
             async with Client.through_api(settings, patience=0) as client:
-                host = Host(Executor(client), client.api, print, grace, heartbeat_interval=0.1, secrets=secrets or {})
+                host = Host(Executor(client), client.api, print, grace, interval, secrets=secrets or {})
                 started.append((asyncio.get_running_loop(), host))
                 admission = Allowed([own_jobs, f"{tmp_path}/*", *also], secrets=list(host.secrets), **allowed)
                 await Worker(host, admission, concurrency, queues).run()

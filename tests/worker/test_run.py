@@ -58,9 +58,10 @@ def test_a_mark_stops_the_task_and_ends_the_hold(embedded_stack, task, witness, 
     assert [(it["state"], it["stop_evidence"]) for it in embedded_stack.tries(task)] == [("failed", "supervisor_ack")]
 
 
-def test_a_report_that_repeats_a_mark_ends_the_hold_too(embedded_stack, task, script, spawn, tmp_path):
+def test_a_report_that_repeats_a_mark_ends_the_hold_too(embedded_stack, task, script, spawn, proxy, tmp_path):
     job = script(f"until test -e {tmp_path}/go; do sleep 0.05; done")
-    running = spawn(embedded_stack, "run", str(task), "--heartbeat-interval", "30", "--", job)
+    proxy.before = lambda path, _: path == "/v1/stops"
+    running = spawn(embedded_stack, "run", str(task), "--url", proxy.url, "--heartbeat-interval", "30", "--", job)
     embedded_stack.wait_for(task, "running")
     embedded_stack.send(command("mark", task, state="success"))
     (tmp_path / "go").touch()

@@ -18,14 +18,17 @@ from attemptlog.api.v1 import (
     decision_search,
     dispatches,
     executors,
+    heartbeats,
     locks,
     logs,
     results,
+    stops,
     tasks,
     workers,
     workloads,
 )
 from attemptlog.api.v1 import claimable as claims
+from attemptlog.api.v1.stop_news import StopNews
 from attemptlog.api.web import add_web_page
 from attemptlog.base.errors import AttemptlogError, BadInput, NotFound
 
@@ -47,6 +50,7 @@ class _Api(FastAPI):
 def create_app(context: ApiContext) -> ASGIApp:
     app = _Api(title="attemptlog", version=version("attemptlog"), docs_url=None, redoc_url=None)
     app.state.context = context
+    app.state.stop_news = StopNews(context.gateway)
     app.add_exception_handler(AttemptlogError, error_response)
     app.include_router(probe_routes(context.problems))
     for routes in (
@@ -60,6 +64,8 @@ def create_app(context: ApiContext) -> ASGIApp:
         executors,
         workers,
         attempt_tokens,
+        heartbeats,
+        stops,
         dispatches,
         workloads,
     ):

@@ -51,7 +51,7 @@ async def run_task(
     final_exit_codes: run_options.FinalExitCodes = None,
     secrets: run_options.Secrets = None,
     grace: run_options.Grace = 10,
-    heartbeat_interval: run_options.HeartbeatInterval = 5,
+    heartbeat_interval: run_options.HeartbeatInterval = None,
     token_file: TokenFile = None,
     **flags: Any,
 ) -> None:
@@ -98,7 +98,7 @@ async def worker(
         str, typer.Option(metavar="SECONDS", help="How long tasks may go on after a SIGTERM, or `unlimited`.")
     ] = "15",
     grace: run_options.Grace = 10,
-    heartbeat_interval: run_options.HeartbeatInterval = 5,
+    heartbeat_interval: run_options.HeartbeatInterval = None,
     token_file: TokenFile = None,
 ) -> None:
     """Claim submitted tasks and execute them, until stopped."""
@@ -138,7 +138,7 @@ async def _open_host(
     settings: Settings,
     token_file: Path | None,
     grace: float,
-    heartbeat_interval: float,
+    heartbeat_interval: float | None,
     secrets: list[str] | None,
     patience: float,
 ) -> AsyncIterator["Host"]:

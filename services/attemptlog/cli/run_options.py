@@ -33,15 +33,18 @@ FinalExitCodes = Annotated[
 ]
 
 
-def _finite(seconds: float) -> float:
-    if not math.isfinite(seconds):
+def _finite(seconds: float | None) -> float | None:
+    if seconds is not None and not math.isfinite(seconds):
         raise typer.BadParameter("it must be a number of seconds")
     return seconds
 
 
 Grace = Annotated[float, typer.Option(min=0, callback=_finite, help="Seconds between SIGTERM and SIGKILL.")]
 HeartbeatInterval = Annotated[
-    float, typer.Option(min=0.02, callback=_finite, help="Seconds between heartbeats. A clear is noticed by the next.")
+    float | None,
+    typer.Option(
+        min=0.02, callback=_finite, help="Seconds between heartbeats. Default: 35, or 5 while no news of stops comes."
+    ),
 ]
 Secrets = Annotated[
     list[str] | None,

@@ -8,8 +8,6 @@ from attemptlog.client.hold import Hold
 from attemptlog.client.loop_thread import LoopThread
 from attemptlog_events.records import Decision
 
-HEARTBEAT_SECONDS = 5.0
-
 
 class _Attempt:
     def __init__(self, hold: Hold) -> None:

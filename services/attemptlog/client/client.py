@@ -9,10 +9,11 @@ from pydantic import SecretStr
 
 from attemptlog.base.errors import BadInput
 from attemptlog.base.settings import Settings
-from attemptlog.client.attempt import HEARTBEAT_SECONDS, Attempt
+from attemptlog.client.attempt import Attempt
 from attemptlog.client.http import REQUEST_SECONDS, ApiClient
 from attemptlog.client.outgoing import CommandLike
 from attemptlog.client.reading import Reading
+from attemptlog.client.stop_watch import StopWatch
 from attemptlog.client.turn import Turn
 from attemptlog_events.chain import Checkpoint
 from attemptlog_events.records import Decision
@@ -52,6 +53,7 @@ class Client(Reading):
         self._resources = AsyncExitStack()
         self._api: ApiClient | None = None
         self._log: LogClient | None = None
+        self._stops = StopWatch(lambda: self.api)
         self.sends_through_api = bootstrap_servers is None and (bool(given) or _only_api_is_usable(self._settings))
 
     @classmethod
@@ -100,7 +102,7 @@ class Client(Reading):
 
     @asynccontextmanager
     async def attempt(
-        self, task: Task, *, heartbeat_interval: float = HEARTBEAT_SECONDS, **policy: Any
+        self, task: Task, *, heartbeat_interval: float | None = None, **policy: Any
     ) -> AsyncIterator[Attempt]:
         """Waits for the task's turn and its locks, runs the block as one try, and reports once the block is left.
 

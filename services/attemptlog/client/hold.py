@@ -1,19 +1,18 @@
 """Holding an attempt that runs in this process: its heartbeats, its lease and its report."""
 
 import asyncio
-import sys
-import time
 import traceback
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from typing import TYPE_CHECKING, Any
 
 from attemptlog.base.aio import cancel, task_group
 from attemptlog.base.errors import AttemptlogError, Unavailable
 from attemptlog.base.retry import retrying
 from attemptlog.client.endings import AttemptStopped
-from attemptlog.client.lease import Lease, heartbeat_interval
+from attemptlog.client.lease import Lease, lease_clock
 from attemptlog.client.outgoing import prepare
+from attemptlog.client.pace import Pace
 from attemptlog_events import limits
 from attemptlog_events.commands import Command
 from attemptlog_events.records import Decision
@@ -27,14 +26,9 @@ _LONGEST_HEARTBEAT = 10.0
 _LEASE_RAN_OUT = "its lease ran out: the service has acknowledged no heartbeat for too long"
 
 
-def lease_clock() -> float:
-    """On Linux it goes on while the machine is suspended, as the service's does."""
-    return time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic()
-
-
 class Hold:
     def __init__(
-        self, client: "Client", started: Decision, owner: Mapping[str, Any], sent_at: float, interval: float
+        self, client: "Client", started: Decision, owner: Mapping[str, Any], sent_at: float, interval: float | None
     ) -> None:
         assert started.task and started.live and started.context and started.heartbeat_timeout is not None
         self.task, self.live, self.context = started.task, started.live, started.context
@@ -44,7 +38,8 @@ class Hold:
         self._client = client
         self._owner = owner
         self._timeout = started.heartbeat_timeout
-        self._interval = heartbeat_interval(interval, self._timeout)
+        self._pace = Pace(interval)
+        self._pace.started(sent_at, self._timeout)
         self._lease = self._lease_after(sent_at)
         self._stop_reason: str | None = None
         self._keeping: asyncio.Task[None] | None = None
@@ -88,11 +83,16 @@ class Hold:
 
     async def _keep(self) -> None:
         try:
-            async with task_group() as group:
+            async with AsyncExitStack() as news, task_group() as group:
+                if self._client.can_read:
+                    stops = self._client._stops
+                    news.enter_context(stops.watching(self.live.attempt_id, self.live.dispatch, self._pace))
+                    await news.enter_async_context(stops.running())
                 group.create_task(self._watch_lease())
+                group.create_task(self._watch_run_timeout())
                 # Also after a refusal: they keep the replacement waiting until the body has left.
                 while True:
-                    await asyncio.sleep(self._interval)
+                    await self._pace.until_due()
                     if not (decision := await self._heartbeat()).accepted:
                         self._stop(decision.message or str(decision.reason))
                         if decision.reason != "not_running":
@@ -102,8 +102,15 @@ class Hold:
 
     async def _watch_lease(self) -> None:
         while self.stop_reason is None:
-            await asyncio.sleep(min(self._interval, self._lease.term_at - lease_clock()))
+            await asyncio.sleep(min(self._pace.longest_pause, self._lease.term_at - lease_clock()))
         self.told_to_stop.set()
+
+    async def _watch_run_timeout(self) -> None:
+        """No decision says that the time is up, until a heartbeat asks."""
+        if self.context.run_timeout is not None:
+            await asyncio.sleep(self.context.run_timeout)
+            self._pace.is_eager = True
+            self._pace.hurry()
 
     async def _heartbeat(self) -> Decision:
         async def once() -> Decision:
@@ -113,11 +120,12 @@ class Hold:
                     decision = await self._client.send(self.command("heartbeat", **self._owner))
             except TimeoutError:
                 raise Unavailable("a heartbeat got no answer") from None
+            self._pace.answered(sent_at, decision.accepted)
             if decision.accepted:
                 self._lease = self._lease_after(sent_at)
             return decision
 
-        return await retrying(once, longest_pause=self._interval)
+        return await retrying(once, longest_pause=self._pace.longest_pause)
 
     def _lease_after(self, sent_at: float) -> Lease:
         # The body cannot be killed, so it is told as early as a lease allows.

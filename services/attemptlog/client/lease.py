@@ -1,9 +1,16 @@
 """How long a task may run on the strength of one acknowledged sign of life."""
 
+import sys
+import time
 from dataclasses import dataclass
 from typing import Self
 
 _LONGEST_MARGIN = 10.0
+
+
+def lease_clock() -> float:
+    """On Linux it goes on while the machine is suspended, as the service's does."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic()
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 import httpx
 
 from attemptlog.base.settings import Settings
-from attemptlog.client.attempt import HEARTBEAT_SECONDS, SyncAttempt
+from attemptlog.client.attempt import SyncAttempt
 from attemptlog.client.client import Client
 from attemptlog.client.loop_thread import LoopThread
 from attemptlog.client.turn import Turn
@@ -85,9 +85,7 @@ class SyncClient:
         return self._open().call(self._client.api.request(method, path, **options))
 
     @contextmanager
-    def attempt(
-        self, task: Task, *, heartbeat_interval: float = HEARTBEAT_SECONDS, **policy: Any
-    ) -> Iterator[SyncAttempt]:
+    def attempt(self, task: Task, *, heartbeat_interval: float | None = None, **policy: Any) -> Iterator[SyncAttempt]:
         """As `Client.attempt`. The heartbeats come from the client's own thread, so the block may be busy."""
         loop = self._open()
         hold = loop.call(Turn(self._client, task, policy, heartbeat_interval).take())

@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any
 from attemptlog.base.errors import AttemptlogError, BadInput, NotFound
 from attemptlog.base.retry import retrying
 from attemptlog.client.endings import TaskFinished
-from attemptlog.client.hold import PARTING_SECONDS, Hold, lease_clock
+from attemptlog.client.hold import PARTING_SECONDS, Hold
+from attemptlog.client.lease import lease_clock
 from attemptlog.client.outgoing import prepare
 from attemptlog_events.commands import Command
 from attemptlog_events.records import Decision, LiveAttempt
@@ -29,10 +30,12 @@ _WATCH_SECONDS = 0.5
 
 
 class Turn:
-    def __init__(self, client: "Client", task: Task, policy: Mapping[str, Any], heartbeat_interval: float) -> None:
+    def __init__(
+        self, client: "Client", task: Task, policy: Mapping[str, Any], heartbeat_interval: float | None
+    ) -> None:
         if policy.get("run") is not None:
             raise BadInput("run: a task with `run` is for workers, and `attempt` runs its own body")
-        if not heartbeat_interval > 0:
+        if heartbeat_interval is not None and not heartbeat_interval > 0:
             raise BadInput(f"heartbeat_interval: must be more than 0, not {heartbeat_interval}")
         self._client = client
         self._task = task

@@ -73,7 +73,7 @@ async def _stop_when_overdue(host: Host, claim: Claim, tree: ProcessTree, run_ti
         if state == "running" and run_timeout is not None:
             # For when the SDK is cut off, and so cannot be told. Only the first of these counts.
             tree.limit(run_timeout + _SDK_HEARTBEAT_SECONDS)
-        await asyncio.sleep(host.heartbeat_interval)
+        await asyncio.sleep(host.heartbeat_interval or _SDK_HEARTBEAT_SECONDS)
     await asyncio.sleep(_SDK_HEARTBEAT_SECONDS + host.grace)
     host.say(f"{claim}: the Task SDK has outlasted its attempt, so it is being stopped")
     tree.stop(host.grace)

@@ -4,6 +4,7 @@ import asyncio
 import getpass
 import os
 import socket
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
@@ -15,6 +16,10 @@ from attemptlog.worker.claims import Claim, Executor
 
 _VERSION = "2026-12-01"
 REQUEST_SECONDS = 5.0
+
+
+class _TokenRefused(Unavailable):
+    pass
 
 
 @dataclass(frozen=True)
@@ -61,8 +66,16 @@ class ExecutionClient:
             self.heartbeat_timeout = answer.body["heartbeat_timeout"]
         return answer
 
+    @property
+    def shared_heartbeat(self) -> dict[str, Any] | None:
+        """What to send for it among those of other attempts. None while it needs a new token."""
+        return None if self._token is None else self._owner | {"token": self._token}
+
     async def heartbeat(self, timeout: float = REQUEST_SECONDS) -> Answer:
         try:
+            # A token can expire between two heartbeats that are far apart, and the task may be waiting to be stopped.
+            with suppress(_TokenRefused):
+                return await self._call("PUT", "heartbeat", _encode(self._owner), timeout)
             return await self._call("PUT", "heartbeat", _encode(self._owner), timeout)
         except NotAllowed as error:
             raise Unavailable(str(error)) from None
@@ -96,7 +109,7 @@ class ExecutionClient:
         if response.status_code in (401, 403):
             # It expired during an outage, or the key has changed.
             self._token = None
-            raise Unavailable(f"{route} needs a new token")
+            raise _TokenRefused(f"{route} needs a new token")
         try:
             return Answer(response.status_code, response.json() if response.content else None)
         except ValueError:

@@ -9,6 +9,7 @@ from functools import partial
 from attemptlog.base.aio import cancel, task_group
 from attemptlog.client.http import ApiClient
 from attemptlog.worker.claims import Claim, Executor
+from attemptlog.worker.heartbeats import Heartbeats
 from attemptlog.worker.log_backlog import Budget
 from attemptlog.worker.log_shipper import Echo, LogShipper
 from attemptlog.worker.output import Masker, TaskOutput
@@ -29,12 +30,14 @@ class Host:
     log_api: ApiClient
     say: Callable[[str], None]
     grace: float
-    heartbeat_interval: float
+    # None is the default pace.
+    heartbeat_interval: float | None
     echo: Echo | None = None
     shutdown: Shutdown = field(default_factory=Shutdown)
     slots: Slots = field(default_factory=Slots)
     # Variables that every task gets, and whose values no log or result may show.
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
+    heartbeats: Heartbeats = field(init=False)
     _group: asyncio.TaskGroup = field(init=False)
     _shipping: dict[Claim, tuple[TaskOutput, "asyncio.Task[None]"]] = field(default_factory=dict)
     _unshipped: Budget = field(default_factory=Budget)
@@ -43,7 +46,8 @@ class Host:
     @asynccontextmanager
     async def working(self) -> AsyncIterator[asyncio.TaskGroup]:
         """Attempts run within this. It keeps the executor announced, and at its end waits for their logs."""
-        async with self.executor.present(), task_group() as self._group:
+        self.heartbeats = Heartbeats(self.executor)
+        async with self.executor.present(), self.heartbeats.watching(), task_group() as self._group:
             yield self._group
             await self._finish_logs()
 

@@ -9,8 +9,9 @@ from typing import Any
 
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import BadInput
-from attemptlog.base.retry import LONGEST_PAUSE, retrying
-from attemptlog.client.lease import Lease, heartbeat_interval
+from attemptlog.base.retry import retrying
+from attemptlog.client.lease import Lease
+from attemptlog.client.pace import Pace
 from attemptlog.client.runs import Run
 from attemptlog.worker.claims import Claim, Outcome
 from attemptlog.worker.ending import Ending
@@ -28,12 +29,13 @@ async def supervise(
     host: Host, claim: Claim, run: Run, *, stop_is_final: bool = False, start_guardian: StartGuardian | None = None
 ) -> Outcome:
     """Returns when no process of the attempt is left. With `stop_is_final`, a shutdown fails the task for good."""
-    client = ExecutionClient(host.executor, claim)
+    client, pace = ExecutionClient(host.executor, claim), Pace(host.heartbeat_interval)
     try:
-        with result_file() as result:
+        # Watched from before the start, since news of a stop can overtake the answer to that.
+        with result_file() as result, host.heartbeats.stops.watching(claim.attempt_id, claim.dispatch, pace):
             variables = run.env | ({} if result is None else {"ATTEMPTLOG_RESULT_FILE": str(result)})
             async with host.forked(claim, run.argv, variables, cwd=run.cwd, start_guardian=start_guardian) as tree:
-                return await _Supervisor(host, claim, client, tree, run, result, stop_is_final).supervise()
+                return await _Supervisor(host, claim, client, pace, tree, run, result, stop_is_final).supervise()
     except CannotFork as error:
         # Keeps the slot a while, or a machine that is out of processes would claim and fail one task after another.
         await asyncio.sleep(_PAUSE_WITHOUT_PROCESSES)
@@ -45,6 +47,7 @@ class _Supervisor:
     host: Host
     claim: Claim
     client: ExecutionClient
+    pace: Pace
     tree: ProcessTree
     run: Run
     result_file: Path | None
@@ -94,25 +97,31 @@ class _Supervisor:
             self.tokens["ATTEMPTLOG_LOCK_TOKENS"] = json.dumps(context["lock_tokens"])
         if context["run_timeout"] is not None:
             self.tree.limit(context["run_timeout"])
+        self.pace.started(sent_at, self.client.heartbeat_timeout)
         self._renew(sent_at)
 
     async def _beat(self) -> None:
         """Goes on while the task is being stopped: the hold must last as long as any of its processes."""
-        timeout = self.client.heartbeat_timeout
-        interval = heartbeat_interval(self.host.heartbeat_interval, timeout)
+        timeout, pace = self.client.heartbeat_timeout, self.pace
 
         async def beat() -> tuple[float, Answer]:
             return now(), await self.client.heartbeat(min(REQUEST_SECONDS, max(timeout / 3, 0.1)))
 
-        pause, late_answers = interval if self.released else 0.0, 0
+        late_answers = 0
+        if not self.released:
+            pace.hurry()
         while True:
-            await asyncio.sleep(pause)
-            sent_at, answer = await retrying(beat, longest_pause=min(interval, LONGEST_PAUSE))
-            pause = sent_at + interval - now()
-            if not answer.accepted:
-                self._refused(answer)
-                if answer.reason != "not_running":
-                    return
+            # Each heartbeat is a chance to let the task go.
+            pace.is_eager = not self.released
+            await pace.until_due()
+            sent_at = now()
+            if not await self.host.heartbeats.accepted_together(pace, self.client.shared_heartbeat):
+                sent_at, answer = await retrying(beat, longest_pause=pace.longest_pause)
+                if not answer.accepted:
+                    self._refused(answer)
+                    if answer.reason != "not_running":
+                        return
+            pace.answered(sent_at, self.refusal is None)
             self._renew(sent_at)
             late_answers = 0 if self.released or self.awaits_slot else late_answers + 1
             if late_answers == _LATE_ANSWERS:
@@ -134,6 +143,7 @@ class _Supervisor:
             self.host.say(f"{self.claim}: started as pid {self.tree.pid}")
 
     def _refused(self, answer: Answer) -> None:
+        self.pace.expects_refusal = True
         if self.refusal is None:
             self.refusal = answer
             self.tree.stop(self.host.grace)

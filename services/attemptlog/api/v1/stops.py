@@ -1,0 +1,76 @@
+"""POST /v1/stops, where a worker waits to hear which of its attempts should heartbeat at once."""
+
+import asyncio
+from typing import Annotated
+from uuid import UUID
+
+from fastapi import APIRouter, Request
+from pydantic import BaseModel, Field
+
+from attemptlog.api.shared.auth import LimitedReader
+from attemptlog.api.shared.bodies import documented_body, read_model
+from attemptlog.api.shared.context import ApiContext, Context
+from attemptlog.api.v1.stop_news import Dispatch, Stop, StopNews
+from attemptlog.base.aio import task_group
+from attemptlog_events.fields import Count, Model, Name, Seconds
+from attemptlog_events.reach import Reach
+
+# Less than the time that a stopping server gives to the requests in flight.
+_LONGEST_WAIT = 4
+# A caller that has only just checked is not sent back at once, or a lasting fault would make its polls a busy loop.
+_JUST_CHECKED_SECONDS = 1
+
+
+class Question(Model):
+    attempts: list[tuple[UUID, Count]] = Field(default=[], description="Each is an `attempt_id` and its `dispatch`")
+    executor: Name | None = Field(default=None, description="Also tell of what it claims during the wait")
+    unchecked_for: Seconds = Field(default=0, description="Seconds since the oldest of their last heartbeats was sent")
+    wait: Annotated[float, Field(ge=0, le=_LONGEST_WAIT, description="Seconds to wait if there is no news")] = 0
+
+
+class Stops(BaseModel):
+    attempts: list[tuple[UUID, int]]
+    incomplete: Annotated[bool, Field(description="This replica may have missed a stop, so heartbeat for all")]
+
+
+router = APIRouter()
+
+
+@router.post("/v1/stops", **documented_body(Question.model_json_schema()))
+async def wait_for_stops(request: Request, context: Context, caller: LimitedReader) -> Stops:
+    """Those of the attempts whose next heartbeat will be refused. It is a hint: only that refusal is a verdict."""
+    asked = await read_model(request, Question)
+    news: StopNews = request.app.state.stop_news
+    found: list[Dispatch] = []
+    with news.about(asked.attempts, asked.executor) as stops:
+        is_urgent = asked.unchecked_for > max(news.complete_for(), _JUST_CHECKED_SECONDS)
+        began = asyncio.get_running_loop().time()
+        deadline = began if is_urgent else began + asked.wait
+        while not found and (heard := await _next_stops(request, stops, deadline)):
+            found = await _within(context, caller.reach, heard)
+    waited = asyncio.get_running_loop().time() - began
+    return Stops(attempts=found, incomplete=bool(asked.attempts) and asked.unchecked_for + waited > news.complete_for())
+
+
+async def _next_stops(request: Request, stops: asyncio.Queue[Stop], deadline: float) -> list[Stop]:
+    """Empty at the deadline, or once the caller has gone: its poll would hold up the server's stop."""
+
+    async def until_hung_up() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+
+    async def until_there_is_one() -> None:
+        stops.put_nowait(await stops.get())
+
+    if stops.empty() and (patience := deadline - asyncio.get_running_loop().time()) > 0:
+        async with task_group() as group:
+            waits = [group.create_task(until_hung_up()), group.create_task(until_there_is_one())]
+            await asyncio.wait(waits, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
+            for each in waits:
+                each.cancel()
+    return [stops.get_nowait() for _ in range(stops.qsize())]
+
+
+async def _within(context: ApiContext, reach: Reach, stops: list[Stop]) -> list[Dispatch]:
+    tasks = {stop.dispatch: stop.task for stop in stops}
+    return [dispatch for dispatch, task in tasks.items() if await context.reaches(reach, task)]
