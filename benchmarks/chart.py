@@ -2,11 +2,25 @@
 
 import argparse
 import json
+import statistics
 from collections.abc import Iterator, Mapping, Sequence
 from html import escape
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks.compare import (
+    AIRFLOW_BEST,
+    AIRFLOW_ORDINARY,
+    ORDINARY,
+    OURS_BEST,
+    OURS_ORDINARY,
+    PGBENCH,
+    STREAM,
+    TEMPORAL,
+)
+from benchmarks.peers import airflow_api, temporal_server
+
+_AIRFLOW = f"Airflow {airflow_api.VERSION} Execution API"
 _WIDTH, _MARGIN, _BARS_LEFT, _LONGEST_BAR, _ROW = 760, 20, 260, 420, 30
 # It brings its own background, so it stays legible where the page's theme is not the browser's.
 _STYLE = """
@@ -25,17 +39,25 @@ class Bar(NamedTuple):
 
 
 def panels(results: Mapping[str, Any]) -> dict[str, list[Bar]]:
-    served = [
-        Bar("attemptlog", results["http"]["mixed"]["per_second"], ours=True),
-        Bar(f"Airflow {results['airflow']['version']} Execution API", results["airflow"]["mixed"]["per_second"]),
+    rates = {name: statistics.median(rounds) for name, rounds in results["figures"].items()}
+    best = [
+        Bar("attemptlog", rates[OURS_BEST], ours=True),
+        *(
+            [Bar(f"Temporal {temporal_server.VERSION} development server", rates[TEMPORAL])]
+            if TEMPORAL in rates
+            else []
+        ),
+        Bar(_AIRFLOW, rates[AIRFLOW_BEST]),
     ]
-    if temporal := results.get("temporal"):
-        served.insert(1, Bar(f"Temporal {temporal['version']} development server", temporal["mixed"]["per_second"]))
     return {
-        "Requests per second: start, three heartbeats, finish": served,
-        "Writes per second, with no API": [
-            Bar("attemptlog, decided and projected", results["stream"]["per_second"], ours=True),
-            Bar("pgbench, a bare row update", results["pgbench"]["per_second"]),
+        f"Worker requests a second, on {ORDINARY} connections": [
+            Bar("attemptlog", rates[OURS_ORDINARY], ours=True),
+            Bar(_AIRFLOW, rates[AIRFLOW_ORDINARY]),
+        ],
+        "Worker requests a second, each at its best": best,
+        "Writes a second, with no API": [
+            Bar("attemptlog, decided and projected", rates[STREAM], ours=True),
+            Bar("pgbench, a bare row update", rates[PGBENCH]),
         ],
     }
 

@@ -20,6 +20,8 @@ from benchmarks.http_load import Attempt, attempt_calls
 from benchmarks.stack import Servers
 from benchmarks.usage import peak_megabytes
 
+# The processes of `attemptlog dev --kafka`.
+DEV_LAYOUT = "api+writer+scheduler+notifier,projector"
 TASKS_PER_RUN = 100
 TOKEN_SECONDS = 3600
 _STALL_SECONDS = 120
@@ -49,6 +51,11 @@ def record(kind: str, task: Task, **fields: Any) -> Record:
 def nth_task(number: int) -> Task:
     run, position = divmod(number, TASKS_PER_RUN)
     return Task(f"warehouse_load_{run % 20}", f"scheduled__2026-01-01T00:00:00_{run:07}", f"copy_table_{position}")
+
+
+def airflow_attempt(tokens: Tokens, attempt_id: UUID) -> Attempt:
+    """With a token as Airflow signs it, which names no task. The token that a start hands back is never used."""
+    return attempt_calls(attempt_id, tokens.mint_for_attempt(attempt_id, None, None, TOKEN_SECONDS))
 
 
 class Deployment:
@@ -145,10 +152,14 @@ class Deployment:
         )
 
     def queue(self, count: int) -> list[Attempt]:
+        mint = self._tokens.mint_for_attempt
         return [
-            attempt_calls(attempt_id, self._tokens.mint_for_attempt(attempt_id, task, 1, TOKEN_SECONDS))
+            attempt_calls(attempt_id, mint(attempt_id, task, 1, TOKEN_SECONDS))
             for task, attempt_id in self.queue_tasks(count)
         ]
+
+    def queue_as_airflow(self, count: int) -> list[Attempt]:
+        return [airflow_attempt(self._tokens, attempt_id) for _, attempt_id in self.queue_tasks(count)]
 
     def check(self, finished: int, heartbeats: int) -> None:
         totals = "SELECT count(*) FILTER (WHERE state = 'success'), sum(heartbeats)::bigint FROM task_instance"

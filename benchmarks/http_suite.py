@@ -3,9 +3,9 @@
 import math
 import time
 from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
-from typing import Any, Protocol
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Protocol
 
 from benchmarks.http_load import CALLS_PER_ATTEMPT, Attempt, Script, Timings, back_to_back, on_schedule, run_scripts
 from benchmarks.usage import CpuMeter, describe_cpu, progress
@@ -39,11 +39,12 @@ class Throughput:
 
 
 class HttpSuite:
-    def __init__(self, name: str, api: ExecutionApi) -> None:
+    def __init__(self, name: str, api: ExecutionApi, queue: Callable[[int], list[Attempt]] | None = None) -> None:
         self.name = name
+        self.finished = self.heartbeats = 0
         self._api = api
+        self._queue = queue or api.queue
         self._queued: deque[Attempt] = deque()
-        self._finished = self._heartbeats = 0
         self._fastest = 100.0
 
     def warm_up(self, connections: int, seconds: float) -> None:
@@ -55,20 +56,7 @@ class HttpSuite:
                 return
 
     def mixed(self, connections: int, seconds: float) -> Throughput:
-        return self._show("mixed", self._life_cycles(connections, seconds))
-
-    def heartbeats(self, connections: int, seconds: float) -> Throughput:
-        """Each connection keeps one running attempt alive."""
-        attempts = self.start(connections)
-
-        def beat(attempt: Attempt) -> Script:
-            deadline = time.monotonic() + seconds
-            while time.monotonic() < deadline:
-                yield attempt.heartbeat, None
-
-        measured = self._throughput(connections, map(beat, attempts))
-        self.run(connections, (back_to_back([attempt.finish]) for attempt in attempts))
-        return self._show("heartbeats", measured)
+        return self._show(self._life_cycles(connections, seconds))
 
     def one_connection(self, seconds: float) -> dict[str, float]:
         """The median of each call, in milliseconds."""
@@ -93,13 +81,15 @@ class HttpSuite:
 
     def run(self, connections: int, scripts: Iterable[Script]) -> Timings:
         timings = run_scripts(self._api.ports, connections, scripts)
-        self._finished += len(timings.latencies.get("finish", ()))
-        self._heartbeats += len(timings.latencies.get("heartbeat", ()))
+        self.finished += len(timings.latencies.get("finish", ()))
+        self.heartbeats += len(timings.latencies.get("heartbeat", ()))
         return timings
 
-    def check(self) -> None:
+    def check(self, *others: "HttpSuite") -> None:
+        """`others` have used the same tables."""
         self._api.catch_up()
-        self._api.check(self._finished, self._heartbeats)
+        suites = (self, *others)
+        self._api.check(sum(it.finished for it in suites), sum(it.heartbeats for it in suites))
 
     def _life_cycles(self, connections: int, seconds: float) -> Throughput:
         self._stock(connections + math.ceil(1.5 * self._fastest * seconds / CALLS_PER_ATTEMPT))
@@ -130,32 +120,16 @@ class HttpSuite:
 
     def _stock(self, count: int) -> None:
         if len(self._queued) < count:
-            self._queued += self._api.queue(count - len(self._queued))
+            self._queued += self._queue(count - len(self._queued))
 
     def _take(self, count: int) -> list[Attempt]:
         self._stock(count)
         return [self._queued.popleft() for _ in range(count)]
 
-    def _show(self, load: str, it: Throughput) -> Throughput:
+    def _show(self, it: Throughput) -> Throughput:
         lag = f", tables {it.lag_requests} behind ({it.catch_up_seconds} s)" if it.lag_requests else ""
         progress(
-            f"{self.name}: {load}, {it.connections} connections: {it.per_second:,.0f}/s, "
+            f"{self.name}: {it.connections} connections: {it.per_second:,.0f}/s, "
             f"median {it.median_ms} ms{lag}; {describe_cpu(it.cpu_microseconds)}"
         )
         return it
-
-
-def measure(suite: HttpSuite, connection_counts: Sequence[int], seconds: float, warm_up: float) -> dict[str, Any]:
-    suite.warm_up(max(connection_counts), warm_up)
-    mixed = [suite.mixed(connections, seconds) for connections in connection_counts]
-    heartbeats = [suite.heartbeats(connections, seconds / 2) for connections in connection_counts]
-    peak = max(mixed, key=lambda run: run.per_second)
-    results = {
-        "mixed": asdict(peak),
-        "heartbeats": asdict(max(heartbeats, key=lambda run: run.per_second)),
-        "mixed_by_connections": {run.connections: run.per_second for run in mixed},
-        "one_connection_ms": suite.one_connection(seconds / 2),
-        "half_load": suite.at_rate(peak.per_second / 2, max(connection_counts), seconds),
-    }
-    suite.check()
-    return results

@@ -30,9 +30,10 @@ class _StackOnRealTime(Stack):
 class Servers:
     """Each server starts when it is first asked for, unless ATTEMPTLOG_TEST_KAFKA or _POSTGRES names one."""
 
-    def __init__(self, folder: Path, resources: ExitStack) -> None:
+    def __init__(self, folder: Path, resources: ExitStack, full_jit: bool = False) -> None:
         self.folder = folder
         self._resources = resources
+        self._full_jit = full_jit
         self.kafka: LocalKafka | None = None
         self.postgres: LocalPostgres | None = None
 
@@ -40,7 +41,7 @@ class Servers:
     def bootstrap_servers(self) -> str:
         if given := os.environ.get("ATTEMPTLOG_TEST_KAFKA"):
             return given
-        self.kafka = self._resources.enter_context(LocalKafka(self.folder / "kafka", full_jit=True))
+        self.kafka = self._resources.enter_context(LocalKafka(self.folder / "kafka", full_jit=self._full_jit))
         return self.kafka.bootstrap_servers
 
     @cached_property
@@ -63,8 +64,9 @@ class Servers:
 
 
 @contextmanager
-def real_servers() -> Iterator[Servers]:
+def real_servers(full_jit: bool = False) -> Iterator[Servers]:
+    """Java's optimising compiler makes a faster broker, but takes much of two cores for its first minutes."""
     # aiokafka warns of each retry while a new topic finds its leader.
     logging.getLogger("aiokafka").setLevel(logging.ERROR)
     with tempfile.TemporaryDirectory(prefix="attemptlog-benchmark-") as folder, ExitStack() as resources:
-        yield Servers(Path(folder), resources)
+        yield Servers(Path(folder), resources, full_jit)

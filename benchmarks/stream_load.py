@@ -4,9 +4,8 @@ import math
 import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 from benchmarks.deployment import Deployment, Queued, Record, record
 from benchmarks.failure import expect
@@ -54,10 +53,3 @@ def run_life_cycles(deployment: Deployment, commands: float, label: str = "strea
     expect("states and heartbeats", Counter(row[4:] for row in rows), {("success", HEARTBEATS): len(attempts)})
     progress(f"{label}: {rate.commands:,} commands at {rate.per_second:,.0f}/s; {describe_cpu(rate.cpu_microseconds)}")
     return rate
-
-
-def measure(deployment: Deployment, seconds: float) -> dict[str, Any]:
-    """The middle one of three runs, after one that warms up."""
-    commands = run_life_cycles(deployment, 5000 * seconds, "stream, warming up").per_second * seconds
-    runs = sorted((run_life_cycles(deployment, commands) for _ in range(3)), key=lambda run: run.per_second)
-    return asdict(runs[1]) | {"runs": [run.per_second for run in runs], "running_at_once": RUNNING_AT_ONCE}

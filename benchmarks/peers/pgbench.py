@@ -3,7 +3,6 @@
 import math
 import re
 import subprocess
-from typing import Any
 
 from attemptlog.launcher.postgres_programs import find_postgres
 from benchmarks.database import scratch_database
@@ -18,14 +17,14 @@ UPDATE attempt SET last_heartbeat_at = now(), heartbeats = heartbeats + 1 WHERE 
 """
 
 
-def measure(servers: Servers, seconds: float) -> dict[str, Any]:
+def measure(servers: Servers, seconds: float) -> float:
     """The better of one and two client threads."""
     with scratch_database(servers.database_url) as database:
         database.rows("CREATE TABLE attempt (id int PRIMARY KEY, last_heartbeat_at timestamptz, heartbeats int)")
         database.rows(f"INSERT INTO attempt SELECT generate_series(1, {_ROWS}), now(), 0")
         runs = [_run(database.url, threads, seconds) for threads in (1, 2)]
         expect("updates", database.value("SELECT sum(heartbeats) FROM attempt"), sum(count for _, count in runs))
-        return {"per_second": max(runs)[0], "clients": CLIENTS, "postgres": database.value("SHOW server_version")}
+        return max(runs)[0]
 
 
 def _run(url: str, threads: int, seconds: float) -> tuple[float, int]:

@@ -4,7 +4,6 @@ It uses the bare gRPC calls, since an SDK worker would hold heartbeats back. Pol
 """
 
 import asyncio
-import json
 import math
 import sys
 import time
@@ -111,21 +110,10 @@ async def mixed_rate(client: Client, concurrency: int, requests: float) -> float
     return count * _CALLS / seconds
 
 
-async def heartbeat_rate(client: Client, concurrency: int, requests: float) -> float:
-    activities = Activities(client)
-    tokens = [await activities.start() for _ in range(await activities.schedule(concurrency))]
-    turns = tokens * math.ceil(requests / len(tokens))
-    count = len(turns)
-    return count / await in_parallel(count, concurrency, lambda: activities.heartbeat(turns.pop()))
-
-
 async def main(address: str, seconds: float) -> None:
     client = await Client.connect(address)
     requests = seconds * await mixed_rate(client, _CONCURRENCY[0], 100 * seconds)
-    mixed = [(await mixed_rate(client, concurrency, requests), concurrency) for concurrency in _CONCURRENCY]
-    beats = [(await heartbeat_rate(client, concurrency, requests / 2), concurrency) for concurrency in _CONCURRENCY]
-    best = {"mixed": max(mixed), "heartbeats": max(beats)}
-    print(json.dumps({load: {"per_second": round(rate, 1), "concurrency": n} for load, (rate, n) in best.items()}))
+    print(max([await mixed_rate(client, concurrency, requests) for concurrency in _CONCURRENCY]))
 
 
 if __name__ == "__main__":

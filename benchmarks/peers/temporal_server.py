@@ -1,9 +1,7 @@
 """Temporal's development server on a SQLite file. It is not how Temporal runs in production."""
 
-import json
 import subprocess
 from pathlib import Path
-from typing import Any
 
 from attemptlog.launcher import Child, free_port
 from benchmarks.failure import BenchmarkFailed
@@ -17,8 +15,8 @@ _CLI_VERSION = "1.7.0"
 _CLIENT_VERSION = "1.38.0"
 
 
-def measure(servers: Servers, seconds: float) -> dict[str, Any] | None:
-    """None if Temporal cannot be installed."""
+def measure(servers: Servers, seconds: float) -> float | None:
+    """Requests a second, at its best. None if Temporal cannot be installed."""
     try:
         temporal = conda_programs(f"temporal-{_CLI_VERSION}", f"temporalio-cli =={_CLI_VERSION}") / "temporal"
         python = python_with(f"temporal-client-{_CLIENT_VERSION}", [f"temporalio=={_CLIENT_VERSION}"])
@@ -28,7 +26,7 @@ def measure(servers: Servers, seconds: float) -> dict[str, Any] | None:
     port, env = free_port(), clean_environment()
     options = [
         *("--headless", "--disable-config-file", "--ip=127.0.0.1", f"--port={port}"),
-        f"--db-filename={servers.folder / 'temporal.db'}",
+        f"--db-filename={servers.folder / f'temporal-{port}.db'}",
         "--dynamic-config-value=frontend.enableServerVersionCheck=false",
     ]
     with Child([temporal, "server", "start-dev", *options], log=servers.folder / "temporal.log", env=env) as server:
@@ -37,5 +35,5 @@ def measure(servers: Servers, seconds: float) -> dict[str, Any] | None:
         ran = subprocess.run(argv, env=env, capture_output=True, text=True, timeout=300 + 20 * seconds)
     if ran.returncode:
         raise BenchmarkFailed(f"the load on Temporal failed: {ran.stderr[-2000:]}")
-    progress(f"Temporal: {ran.stdout.strip()}")
-    return {"version": VERSION, **json.loads(ran.stdout)}
+    progress(f"Temporal: {float(ran.stdout):,.0f}/s")
+    return float(ran.stdout)

@@ -17,14 +17,15 @@ def test_loads_count_only_if_answers_and_tables_agree(attemptlog_kafka, attemptl
     servers.database_url = attemptlog_postgres
     with deployed(servers, "api+writer+projector", partitions=2) as deployment:
         suite = http_suite.HttpSuite("attemptlog", deployment)
-        results = http_suite.measure(suite, [4], seconds=0.2, warm_up=0.1)
-        assert results["mixed"]["requests"] >= 5
-        assert set(results["one_connection_ms"]) == {"start", "heartbeat", "finish"}
+        as_airflow = http_suite.HttpSuite("with Airflow's tokens", deployment, deployment.queue_as_airflow)
+        assert suite.mixed(4, 0.2).requests >= 5 <= as_airflow.mixed(4, 0.2).requests
+        assert set(suite.one_connection(0.1)) == {"start", "heartbeat", "finish"}
+        suite.check(as_airflow)
         assert stream_load.run_life_cycles(deployment, 100).commands == 100
 
         # The tables now hold successes that the suite never saw answered.
         with pytest.raises(BenchmarkFailed, match="successes and heartbeats in the tables"):
-            suite.check()
+            suite.check(as_airflow)
         [never_started] = deployment.queue(1)
         with pytest.raises(BenchmarkFailed, match="heartbeat was answered 409"):
             suite.run(1, [back_to_back([never_started.heartbeat])])
