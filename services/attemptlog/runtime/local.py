@@ -15,6 +15,7 @@ from attemptlog.base.settings import Settings, write_env_file
 from attemptlog.base.tokens import Tokens
 from attemptlog.launcher import LaunchError, LocalKafka, LocalPostgres
 from attemptlog.runtime.http import listen
+from attemptlog.runtime.projector_apart import ProjectorApart
 from attemptlog.runtime.services import ALL_ROLES, initialise, running
 
 _TOKEN_LIFETIME = 365 * 86400
@@ -60,7 +61,11 @@ async def local_stack(settings: Settings, port: int) -> AsyncIterator[Settings]:
         await initialise(settings)
         # Written before the first answer, so that whoever sees the API up also finds the file.
         _write_env(settings)
-        async with running(settings, ALL_ROLES, listener) as process:
+        apart = settings.kafka_bootstrap_servers is not None
+        roles = [role for role in ALL_ROLES if role != "projector" or not apart]
+        async with running(settings, roles, listener) as process:
+            if apart:
+                process.start_service("projector", ProjectorApart(settings))
             try:
                 await asyncio.wait_for(process.ready(), _READY_SECONDS)
             except TimeoutError:
