@@ -1,6 +1,7 @@
 """The commands that change tasks: clear, mark and resume."""
 
 import sys
+from collections import Counter
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Annotated, Any, get_args
 from uuid import UUID
@@ -18,12 +19,15 @@ from attemptlog_events.vocabulary import SUSPENDED, FinishedState
 
 if TYPE_CHECKING:
     from attemptlog.client.client import Client
+    from attemptlog.client.views import TaskView
 
 OneTask = Annotated[str | None, typer.Argument(metavar="[TASK]", help="dag_id/run_id/task_id, or use the filters.")]
 AttemptGuard = Annotated[UUID | None, typer.Option("--attempt-id", help="Only if this is still the live attempt.")]
 TryGuard = Annotated[int | None, typer.Option("--try", min=0, help="Only if this is still the live try.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="List the tasks and change nothing.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before changing many tasks.")]
+
+_MOVED_ON = ("stale_state", "stale_dispatch", "archived", "not_found")
 
 
 @dataclass(frozen=True)
@@ -144,6 +148,8 @@ async def _send(settings: Settings, selection: _Selection, fields: dict[str, Any
             return
         decisions = await client.send_all(commands)
     print_decisions(decisions, output)
+    if selection.task is None and (moved := sum(decision.reason in _MOVED_ON for decision in decisions)):
+        note(f"{moved} of {len(decisions)} tasks had changed since they were listed, and were left alone")
     if not all(decision.accepted for decision in decisions):
         raise typer.Exit(1)
 
@@ -161,6 +167,13 @@ async def _for_many(
     elif not selection.yes:
         if not sys.stdin.isatty():
             raise BadInput(f"{len(rows)} tasks match; see them with --dry-run, or go ahead with --yes")
+        # The question may stay open for long, and it is these states that the commands will hold the tasks to.
+        states = Counter(row.state or "null" for row in rows)
+        note("matching now: " + ", ".join(f"{count} {state}" for state, count in states.most_common()))
         typer.confirm(f"Send {fields['type']} to {len(rows)} tasks?", abort=True, err=True)
-    # Guarded by the attempt that was listed, so that a task which has moved on since is left alone.
-    return [fields | {"task": row.task, "attempt_id": row.attempt_id} for row in rows]
+    return [fields | _as_listed(row) for row in rows]
+
+
+def _as_listed(row: "TaskView") -> dict[str, Any]:
+    """Guards that spare a task which has moved on since. Many changes keep the attempt, so that alone is too little."""
+    return {"task": row.task, "attempt_id": row.attempt_id, "dispatch": row.dispatch, "if_state": row.state or "null"}

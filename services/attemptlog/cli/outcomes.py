@@ -1,5 +1,6 @@
 """The commands about how a task ends: wait, result and cancel."""
 
+import re
 from typing import TYPE_CHECKING, Annotated
 
 import msgspec
@@ -50,7 +51,15 @@ async def wait(
 async def wait_and_exit(client: "Client", task: Task, output: Format) -> None:
     from attemptlog.base.retry import retrying
 
-    row = await client.wait(task, on_news=lambda news: note(printable(f"{task}: {news}")))
+    said: list[str] = []
+
+    def say_what_is_new(news: str) -> None:
+        sentences = re.split(r"(?<=\.) ", news)
+        if new := [it for it in sentences if it not in said]:
+            note(printable(f"{task}: {' '.join(new)}"))
+        said[:] = sentences
+
+    row = await client.wait(task, on_news=say_what_is_new)
     value = await retrying(lambda: client.result(task, row.try_number)) if row.try_number else None
     if output in (Format.json, Format.jsonl):
         print_json(row.to_dict() | {"result": value}, indent=output is Format.json)

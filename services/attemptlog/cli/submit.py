@@ -12,7 +12,9 @@ from attemptlog.cli.app import command
 from attemptlog.cli.outcomes import wait_and_exit
 from attemptlog.cli.output import Format, Output, note, print_decisions, printable
 from attemptlog.cli.policy_flags import policy_from, with_policy_flags
+from attemptlog.explain.words import moment
 from attemptlog_events.events import TaskRegistered
+from attemptlog_events.records import Decision
 from attemptlog_events.task import Task
 from attemptlog_events.vocabulary import FINISHED
 
@@ -54,14 +56,23 @@ async def submit(
         before = await _described(client, named)
         decision = await client.send(register)
         if not (wait and decision.accepted):
-            print_decisions([decision], output)
+            _print(decision, output)
         if not decision.accepted:
             raise typer.Exit(1)
         if not any(isinstance(event, TaskRegistered) for event in decision.events):
-            for line in _news(before, await _described(client, named)):
+            for line in _news(before, await _described(client, named), wait):
                 note(printable(f"{named}: {line}"))
         if wait:
             await wait_and_exit(client, named, output)
+
+
+def _print(decision: Decision, output: Format) -> None:
+    if output is Format.table and decision.accepted and decision.live and decision.live.try_number == 0:
+        # The scheduler allocates try 1, so there is no try or state to show yet.
+        due = decision.live.due_at
+        print(printable(f"{decision.task}: submitted" + (f", to run from {moment(due)}" if due else "")))
+    else:
+        print_decisions([decision], output)
 
 
 def _what_to_run(argv: list[str] | None, dag_file: str | None, python: str | None) -> dict[str, Any]:
@@ -84,10 +95,10 @@ async def _described(client: "Client", task: Task) -> "Tries | None":
         return None
 
 
-def _news(before: "Tries | None", after: "Tries | None") -> list[str]:
+def _news(before: "Tries | None", after: "Tries | None", wait: bool) -> list[str]:
     if after is None:
         return ["it was submitted before; the tables cannot say now what changed, or whether it will run"]
-    return [*(_changes(before.task.policy, after.task.policy) if before else ()), _prospect(after)]
+    return [*(_changes(before.task.policy, after.task.policy) if before else ()), _prospect(after, wait)]
 
 
 def _changes(before: dict[str, Any], after: dict[str, Any]) -> list[str]:
@@ -102,7 +113,7 @@ def _spelled(policy: dict[str, Any]) -> dict[str, str]:
     return {name: json.dumps(it, ensure_ascii=False, sort_keys=True) for name, it in fields.items() if it is not None}
 
 
-def _prospect(found: "Tries") -> str:
+def _prospect(found: "Tries", wait: bool) -> str:
     """Whether what was just submitted will run."""
     row = found.task
     if row.state in FINISHED:
@@ -113,4 +124,5 @@ def _prospect(found: "Tries") -> str:
         return f"try {row.try_number} is {row.state} with the earlier command; only a retry or a clear runs the new one"
     if row.state in ("queued", "running"):
         return f"try {row.try_number} is already {row.state}, and goes on; no second one is started"
-    return f"it will run as now submitted. {found.waiting_for}"
+    # Waiting begins by saying what for.
+    return "it will run as now submitted" + ("" if wait else f". {found.waiting_for}")

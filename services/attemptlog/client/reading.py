@@ -150,16 +150,23 @@ class Reading(ABC):
 
         `on_news` hears what the task is waiting for whenever that changes. A `timeout` raises TimeoutError.
         """
-        async with asyncio.timeout(timeout):
-            found, said = await self.describe(task, fresh=True), None
-            while (row := found.task).held or row.state not in FINISHED:
-                # What a held task waits for names a deadline, which every heartbeat moves.
-                news = (row.attempt_id, row.state) if row.held else found.waiting_for
-                if on_news is not None and news != said:
-                    on_news(str(found.waiting_for))
-                said = news
-                await asyncio.sleep(POLL_SECONDS)
-                found = await retrying(lambda: self.describe(task, fresh=False))
+        found = said = None
+        try:
+            async with asyncio.timeout(timeout) as limit:
+                found = await self.describe(task, fresh=True)
+                while (row := found.task).held or row.state not in FINISHED:
+                    # What a held task waits for names a deadline, which every heartbeat moves.
+                    news = (row.attempt_id, row.state) if row.held else found.waiting_for
+                    if on_news is not None and news != said:
+                        on_news(str(found.waiting_for))
+                    said = news
+                    await asyncio.sleep(POLL_SECONDS)
+                    found = await retrying(lambda: self.describe(task, fresh=False))
+        except TimeoutError:
+            if not limit.expired():
+                raise
+            last = "The API had not answered." if found is None else found.waiting_for
+            raise TimeoutError(f"{task} was not seen to finish within {timeout:g} s. {last}") from None
         return row
 
     async def result(self, task: Task, try_number: int | None = None) -> Any:
