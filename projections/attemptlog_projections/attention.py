@@ -1,10 +1,10 @@
-"""The tasks that an operator should look at. Each query reads one small index."""
+"""The tasks that an operator should look at. Each query reads a small index, or a bounded part of one."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Column, Select, Table, func, select
+from sqlalchemy import ColumnElement, FromClause, Select, func, select, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog_events.reach import EVERYTHING, Reach
@@ -16,6 +16,8 @@ from attemptlog_projections.tables import MANY_TRIES, PRESUMED, TABLES, TASK_COL
 _LIVE, _HISTORY = TABLES.live, TABLES.history
 _RETRIES_IN_A_LOOP = 3
 _CANDIDATES = 1000
+# The unfinished states that the index of many tries leaves out.
+_BETWEEN_RUNS = (None, "deferred", "awaiting_input", "up_for_reschedule", "restarting")
 
 
 @dataclass(frozen=True)
@@ -38,8 +40,16 @@ async def long_restarts(
 
 async def retry_loops(connection: AsyncConnection, limit: int, reach: Reach = EVERYTHING) -> list[Concern]:
     """Unfinished tasks whose last three tries were all retried, the most tries first."""
-    candidates = _concerns(_LIVE, _LIVE.c.state_since, reach).where(MANY_TRIES).order_by(_LIVE.c.try_number.desc())
-    live = candidates.limit(_CANDIDATES).subquery()
+    indexed = _concerns(_LIVE, _LIVE.c.state_since, reach).where(MANY_TRIES).order_by(_LIVE.c.try_number.desc())
+    candidates = [select(indexed.limit(_CANDIDATES).subquery())]
+    for state in _BETWEEN_RUNS:
+        columns = _LIVE.c[(*TASK_COLUMNS, "try_number", "hostname", "state_since", "queue")]
+        newest = (_LIVE.c.state.desc(), _LIVE.c.state_since.desc())
+        latest = select(*columns).where(_LIVE.c.state == state).order_by(*newest).limit(_CANDIDATES).subquery()
+        candidates.append(
+            _concerns(latest, latest.c.state_since, reach).where(latest.c.try_number > _RETRIES_IN_A_LOOP)
+        )
+    live = union_all(*candidates).subquery()
     retried = select(func.count()).where(
         *(_HISTORY.c[name] == live.c[name] for name in TASK_COLUMNS),
         _HISTORY.c.try_number >= live.c.try_number - _RETRIES_IN_A_LOOP,
@@ -55,12 +65,15 @@ async def presumed_stops(
     """Attempts, live or archived, whose process nothing proves to have stopped, the latest first."""
     found = []
     for table, at in ((_LIVE, _LIVE.c.state_since), (_HISTORY, _HISTORY.c.archived_at)):
-        query = _concerns(table, at, reach).where(PRESUMED, at >= since).order_by(at.desc()).limit(limit)
-        found += await _read(connection, query)
+        # A later mark or clear moves the indexed time, but not the attempt's end.
+        ended = func.coalesce(table.c.end_date, at)
+        query = _concerns(table, ended, reach).where(PRESUMED, at >= since, ended >= since).order_by(at.desc())
+        latest = query.limit(_CANDIDATES).subquery()
+        found += await _read(connection, select(latest).order_by(latest.c.since.desc()).limit(limit))
     return sorted(found, key=lambda concern: concern.since, reverse=True)[:limit]
 
 
-def _concerns(table: Table, since: Column[Any], reach: Reach) -> Select[Any]:
+def _concerns(table: FromClause, since: ColumnElement[Any], reach: Reach) -> Select[Any]:
     return select(*table.c[(*TASK_COLUMNS, "try_number", "hostname")], since.label("since")).where(within(reach, table))
 
 
