@@ -104,3 +104,10 @@ def test_a_search_finds_a_match_across_the_blocks_of_an_endless_line(store):
     assert search(log, "absent", 0, 10, seconds=0).next_offset < len(data)
     [line] = all_found(log, "needle")
     assert "needle" in line.text and len(line.text) <= 2000 and data.startswith(line.text.encode(), line.offset)
+
+
+def test_a_search_finds_text_as_it_is_seen_across_colour_codes(store):
+    lines = ["\x1b[1m\x1b[31mERROR\x1b[m\x1b[K: disk full", "error: none", "error: disk", "\x1b[0m" * 100_000]
+    log = stored(store, "\n".join(lines).encode())
+    assert [line.text for line in all_found(log, "Error: disk")] == [lines[0], lines[2]]
+    assert all_found(log, "mx") == []

@@ -10,6 +10,8 @@ from attemptlog.task_logs.contents import Contents
 _BLOCK_BYTES = 1024 * 1024
 _SHOWN_BYTES = 2000
 _SECONDS = 2.0
+# Bounded, so that a line of nothing but codes takes no quadratic time.
+_COLOUR_CODES = rb"(?:\x1b\[[0-9;:]{0,40}[mk]){0,8}"
 
 
 class Line(NamedTuple):
@@ -24,11 +26,12 @@ class Findings(NamedTuple):
 
 
 def search(log: Contents, text: str, offset: int, limit: int, seconds: float = _SECONDS) -> Findings:
-    """Case is ignored. Of a very long line, only the part around its first match is given."""
-    pattern, deadline = _in_any_case(text), time.monotonic() + seconds
+    """Case and colour codes are ignored. Of a very long line, only the part around its first match is given."""
+    plain, coloured, deadline = _in_any_case(text, b""), _in_any_case(text, _COLOUR_CODES), time.monotonic() + seconds
     lines: list[Line] = []
     while offset < log.size:
         block, following = _next_block(log, offset, overlap=4 * len(text))
+        pattern = coloured if b"\x1b" in block else plain
         for line, line_end in _matching_lines(block, pattern, following - offset):
             lines.append(line._replace(offset=offset + line.offset))
             if len(lines) == limit:
@@ -40,14 +43,14 @@ def search(log: Contents, text: str, offset: int, limit: int, seconds: float = _
     return Findings(lines, offset if offset < log.size else None)
 
 
-def _in_any_case(text: str) -> re.Pattern[bytes]:
+def _in_any_case(text: str, between: bytes) -> re.Pattern[bytes]:
     """For bytes that were made lower case, which does that to ASCII alone."""
 
     def spellings(character: str) -> bytes:
         found = {re.escape(it.encode().lower()) for it in (character, character.lower(), character.upper())}
         return found.pop() if len(found) == 1 else b"(?:%b)" % b"|".join(sorted(found))
 
-    return re.compile(b"".join(map(spellings, text)))
+    return re.compile(between.join(map(spellings, text)))
 
 
 def _next_block(log: Contents, offset: int, overlap: int) -> tuple[bytes, int]:
