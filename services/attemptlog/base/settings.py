@@ -61,6 +61,9 @@ class Settings(BaseSettings):
     # JSON, which only the notifier reads.
     webhooks: SecretStr | None = None
 
+    # Where the web page sends people for a task that Airflow runs.
+    airflow_url: str | None = Field(default=None, pattern=r"^https?://[^\s/?#@]+(/[^\s?#]*)?$")
+
     logs_url: str | None = None
     logs_cap_mib: int = Field(default=100, ge=4)
     logs_leave_free_mib: int = Field(default=1024, ge=0)

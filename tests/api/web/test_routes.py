@@ -3,9 +3,14 @@
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
+import pytest
+
 from attemptlog import Task
 from attemptlog.api.web.throughput import STEP_SECONDS, STEPS, Throughput
+from attemptlog.base.errors import BadInput
+from attemptlog.base.settings import Settings
 from attemptlog.tables.database import open_database, reading
+from attemptlog_events.reach import Reach
 from attemptlog_projections import attention
 from tests.support.commands import OWNER, command, launch, retried_then_cleared, running
 
@@ -71,6 +76,67 @@ def test_decisions_come_newest_first_in_plain_words(stack, task):
     kinds = [it["decision"]["type"] for it in newest["decisions"] + rest["decisions"]]
     assert (kinds, newest["more"], rest["more"]) == (["start", "queue", "schedule", "register"], True, False)
     assert "worker-1" in newest["decisions"][0]["explanation"]
+
+
+def test_a_try_has_the_decisions_from_its_allocation_to_its_replacement(stack, task):
+    stack.send_all(retried(task, 6))
+
+    def kinds(number, before=None):
+        page = read(stack, "decisions", task, try_number=number, limit=5, **({"before": before} if before else {}))
+        rest = kinds(number, page["decisions"][-1]["sequence"]) if page["more"] else []
+        return [(it["decision"]["type"], it["decision"]["live"]["try_number"]) for it in page["decisions"]] + rest
+
+    for number in range(1, 7):
+        run = [("finish", number + 1), ("start", number), ("queue", number), ("schedule", number)]
+        assert kinds(number) == [*run, ("finish", number) if number > 1 else ("register", 0)]
+    assert kinds(7) == [("finish", 7)]
+
+
+def test_only_the_marks_and_clears_that_stand_are_told(embedded_stack, task):
+    def after(*commands):
+        embedded_stack.send_all(list(commands))
+        return [(it["kind"], it["note"]) for it in read(embedded_stack, "task", task)["interventions"]]
+
+    assert after(command("register", task), command("mark", task, state="skipped", note="a")) == [("marked", "a")]
+    assert after(command("clear", task), *launch(task)) == []
+    assert after(command("clear", task, note="b"), command("clear", task, note="needless")) == [("cleared", "b")]
+    assert after(command("mark", task, state="success", note="c")) == [("marked", "c")]
+    assert after(command("clear", task, note="d")) == [("cleared", "d")]
+
+
+def test_the_address_of_airflow_is_http_or_https(tmp_path):
+    with pytest.raises(BadInput, match="ATTEMPTLOG_AIRFLOW_URL"):
+        Settings.load(data=tmp_path, airflow_url="javascript:alert(1)//https://airflow")
+
+
+async def test_a_loop_is_listed_in_every_unfinished_state_and_a_presumed_stop_keeps_its_age(stack, dag):
+    ways = {
+        "deferred": ("finish", {"state": "deferred"}),
+        "awaiting_input": ("finish", {"state": "awaiting_input"}),
+        "up_for_reschedule": ("finish", {"state": "up_for_reschedule", "reschedule_date": "2999-01-01T00:00:00Z"}),
+        "restarting": ("clear", {}),
+        "null": ("orphan", {}),
+    }
+    for name, (kind, fields) in ways.items():
+        task = Task(dag, "loops", name)
+        stack.send_all([*retried(task, 3), *launch(task, 4), command(kind, task, try_number=4, **fields)])
+        assert (stack.tries(task)[-1]["state"] or "null") == name
+    silent = Task(dag, "stops", "silent")
+    stack.send_all(running(silent, heartbeat_timeout=0.001))
+    ended = datetime.fromisoformat(stack.wait_for(silent, "failed")["end_date"])
+
+    async with open_database(stack.settings) as engine:
+        async with reading(engine) as connection:
+            loops = await attention.retry_loops(connection, 1000, Reach(dags=(dag,)))
+        assert {it.task.task_id for it in loops} == set(ways)
+        for later in (command("mark", silent, state="skipped"), command("clear", silent)):
+            assert stack.send(later).at > ended
+            stack.tries(silent)
+            async with reading(engine) as connection:
+                found = await attention.presumed_stops(connection, ended, 1000)
+                newer = await attention.presumed_stops(connection, ended + timedelta(microseconds=1), 1000)
+            assert [it.since for it in found if it.task == silent] == [ended]
+            assert silent not in [it.task for it in newer]
 
 
 async def test_what_needs_attention(stack, dag):

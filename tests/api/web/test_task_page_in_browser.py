@@ -2,7 +2,6 @@
 
 import re
 import sys
-from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs, urlencode, urlsplit
 
@@ -10,7 +9,8 @@ import pytest
 from playwright.sync_api import expect
 
 from attemptlog import Task
-from tests.support.commands import OWNER, command, launch, running
+from tests.support.commands import command, launch, running
+from tests.support.task_page import region, tabs, view_of, write_log
 
 pytestmark = pytest.mark.browser
 
@@ -61,18 +61,6 @@ def run(stack, task, tmp_path):
         child.stop()
 
 
-def view_of(task):
-    return f"task?{urlencode(asdict(task))}"
-
-
-def region(page, name):
-    return page.get_by_role("region", name=name, exact=True)
-
-
-def tabs(page):
-    return page.get_by_role("navigation", name="Try selector").locator(".tab")
-
-
 def logs_asked_for(page):
     tries = []
     page.on("request", lambda it: "/v1/logs" in it.url and tries.extend(parse_qs(urlsplit(it.url).query)["try_number"]))
@@ -82,10 +70,6 @@ def logs_asked_for(page):
 def let_it_poll(page):
     for _ in range(2):
         page.wait_for_event("response", lambda response: "/ui/task?" in response.url)
-
-
-def write_log(stack, task, text, offset=0):
-    stack.http.put(f"/v1/logs/{stack.tries(task)[-1]['attempt_id']}/1/{offset}", content=text).raise_for_status()
 
 
 def clear(page, note=""):
@@ -139,29 +123,13 @@ def test_a_running_clear_from_click_to_replacement(page, visit, stack, task, run
     assert [(it["try_number"], it["state"]) for it in stack.tries(task)] == [(1, "restarting")]
 
     (tmp_path / "go").touch()
-    expect(tabs(page)).to_have_text(["Try 1 failed", "Try 2 running"])
+    expect(tabs(page)).to_have_text(["Try 1 failed cleared", "Try 2 running"])
     expect(log).to_contain_text("working as")
     expect(log).not_to_contain_text(first_words)
     old, new = region(page, "Timeline").get_by_role("listitem").all()
     expect(old).to_contain_text(re.compile(f"cleared{first['attempt_id']}.*shutting down.*supervisor confirmed"))
     expect(new).to_contain_text(stack.tries(task)[1]["attempt_id"])
     expect(region(page, "Decisions").get_by_text('cleared by ada with the note "bad input"')).to_have_count(1)
-
-
-def test_a_stale_tab_cannot_touch_the_rerun(page, visit, stack, task):
-    stack.send_all(running(task))
-    visit(view_of(task))
-    expect(region(page, "Status")).to_contain_text("Running on worker-1")
-    page.route("**/ui/task?*", lambda route: route.abort())
-    stopped = command("finish", task, try_number=1, state="server_terminated", **OWNER)
-    stack.send_all([command("clear", task), stopped, *launch(task, 2)])
-
-    for opener, verb in (("Clear…", "Clear"), ("Mark as…", "Mark")):
-        page.get_by_role("button", name=opener).click()
-        page.get_by_role("button", name=verb, exact=True).click()
-        expect(page.get_by_role("dialog")).to_contain_text("replaced by try 2, which was left alone")
-        page.keyboard.press("Escape")
-    assert [it["state"] for it in stack.tries(task)] == ["failed", "running"]
 
 
 def test_a_mark_whose_answer_was_lost_is_sent_again_as_the_same_command(page, visit, stack, task):
@@ -175,7 +143,7 @@ def test_a_mark_whose_answer_was_lost_is_sent_again_as_the_same_command(page, vi
     page.get_by_role("button", name="Mark", exact=True).click()
     page.get_by_role("button", name="Send again").click()
 
-    expect(region(page, "Status")).to_contain_text("Skipped before any attempt")
+    expect(region(page, "Status")).to_contain_text("Marked skipped by ada before any attempt")
     expect(region(page, "Decisions")).to_contain_text("its command_id had already been accepted")
 
 
@@ -217,6 +185,8 @@ def test_hundreds_of_tries_are_reached_a_few_at_a_time(page, visit, stack, task)
     expect(region(page, "Tries")).to_contain_text("Log of try 57")
     page.get_by_role("link", name="Older").click()
     expect(region(page, "Tries")).to_contain_text("Tries 42 to 49 of 201")
+    expect(region(page, "Decisions").get_by_role("listitem")).to_have_count(5)
+    page.get_by_role("link", name="All tries").click()
     page.get_by_role("button", name="Show older decisions").click()
     expect(region(page, "Decisions").get_by_role("listitem")).to_have_count(130)
 

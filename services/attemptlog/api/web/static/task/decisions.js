@@ -1,29 +1,35 @@
-// A task's decisions in plain words, newest first, with heartbeats folded.
+// The decisions of a task or of one try in plain words, newest first, with heartbeats folded.
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago, clockTime, counted, moment, sentence } from "../lib/format.js";
 import { button, card } from "../lib/parts.js";
+import { taskLink } from "../lib/routes.js";
 import { tone } from "../lib/states.js";
 
 export function decisionList(name, redraw) {
   const opened = new Set();
-  let items = [];
-  let more = false;
+  let list = { items: [] };
   let problem = null;
 
-  async function refresh(signal) {
-    const page = await get("ui/decisions", name, signal);
-    const joint = items.findIndex((item) => item.sequence === page.decisions.at(-1)?.sequence);
+  // `sequence` is that of the task's newest decision.
+  async function refresh(try_number, sequence, signal) {
+    if (list.try_number === try_number && list.sequence === sequence) return;
+    const { decisions, more } = await get("ui/decisions", { ...name, try_number }, signal);
+    const kept = list.try_number === try_number ? list.items : [];
+    const joint = kept.findIndex((item) => item.sequence === decisions.at(-1)?.sequence);
     // If the new page does not reach what is shown, keeping both would hide a gap.
-    [items, more] = joint < 0 ? [page.decisions, page.more] : [[...page.decisions, ...items.slice(joint + 1)], more];
+    const joined = joint < 0 ? { items: decisions, more } : { items: [...decisions, ...kept.slice(joint + 1)], more: list.more };
+    list = { try_number, sequence, ...joined };
   }
 
   async function showOlder() {
+    const { try_number, items } = list;
     const before = items.at(-1).sequence;
     try {
-      const page = await get("ui/decisions", { ...name, before, limit: 100 });
-      if (items.at(-1).sequence === before) [items, more] = [[...items, ...page.decisions], page.more];
+      const { decisions, more } = await get("ui/decisions", { ...name, try_number, before, limit: 100 });
+      const fits = list.try_number === try_number && list.items.at(-1).sequence === before;
+      if (fits) list = { ...list, items: [...list.items, ...decisions], more };
       problem = null;
     } catch (error) {
       problem = sentence(error.message);
@@ -50,11 +56,16 @@ export function decisionList(name, redraw) {
     );
   }
 
-  function draw(task) {
+  function draw({ task, wanted, stale }) {
+    const { try_number, items, more } = list;
+    if (try_number !== (wanted && Math.min(wanted, task.try_number))) return card("Decisions", "Loading…");
+    const ofLiveTry = !try_number || try_number === task.try_number;
     return card(
       "Decisions",
-      "Newest first, in UTC",
-      task.held && task.heartbeats > 0 && heartbeats(task),
+      try_number
+        ? [`Of try ${try_number}, newest first, in UTC ·`, h("a", { href: taskLink(task) }, "All tries")]
+        : "Newest first, in UTC",
+      ofLiveTry && !stale && task.held && task.heartbeats > 0 && heartbeats(task),
       h("ol.decisions", folded(items).map(row)),
       more && h("footer.pager", problem && h("span.muted", problem), button("Show older decisions", showOlder)),
     );

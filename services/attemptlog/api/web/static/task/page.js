@@ -1,48 +1,68 @@
 // A task's page: what it is waiting for, its tries with their logs, the timeline and the decisions.
 
-import { get } from "../lib/api.js";
+import { get, serverNow } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { link, replaceRoute, taskLink, taskName } from "../lib/routes.js";
 import { badge } from "../lib/states.js";
 import { actions } from "./actions.js";
+import { inAirflow } from "./airflow.js";
 import { decisionList } from "./decisions.js";
-import { logPane } from "./log.js";
-import { situation } from "./situation.js";
+import { logPane } from "./log/pane.js";
+import { status } from "./status.js";
 import { timeline } from "./timeline.js";
 import { triesCard } from "./tries.js";
+
+const STALE_MS = 5000;
 
 export function taskPage(app, address) {
   const name = Object.fromEntries(["dag_id", "run_id", "task_id"].map((it) => [it, address.get(it) ?? ""]));
   name.map_index = address.get("map_index") ?? -1;
   const log = logPane(name, app.redraw);
   const decisions = decisionList(name, app.redraw);
-  let shown = null;
+  // With no try in the address, the page follows the live one.
+  let wanted = null;
+  let known = null;
+
+  function navigated(params) {
+    wanted = Number(params.get("try")) || null;
+    if (known) log.show(chosen()?.attempt);
+  }
+
+  // Nothing, while the page of tries that has the wanted one is still on its way.
+  function chosen() {
+    const number = Math.min(wanted ?? Infinity, known.task.try_number);
+    return known.tries.find((it) => it.attempt.try_number === number) ?? (known.wanted === wanted ? known.tries.at(-1) : null);
+  }
 
   async function load(params, signal) {
-    // With no try in the address, the page follows the live one.
-    const wanted = Number(params.get("try")) || null;
-    const seen = shown?.wanted === wanted ? shown.sequence : null;
-    const { task, sequence, tries } = await get("ui/task", { ...name, try_number: wanted, seen }, signal);
-    if (sequence !== shown?.sequence) await decisions.refresh(signal);
-    const moved = shown && !wanted && !shown.wanted && task.try_number !== shown.task.try_number;
-    if (moved && log.isBeingRead()) return replaceRoute(taskLink(task, shown.task.try_number));
-    shown = { wanted, task, sequence, tries: tries ?? shown.tries };
-    shown.chosen = (shown.tries.find((it) => it.attempt.try_number === wanted) ?? shown.tries.at(-1))?.attempt;
-    log.show(shown.chosen);
+    const seen = known?.wanted === wanted ? known.sequence : null;
+    const answer = await get("ui/task", { ...name, try_number: wanted, seen }, signal);
+    const { task, tries, interventions, sequence } = answer;
+    await decisions.refresh(wanted && Math.min(wanted, task.try_number), sequence, signal);
+    const moved = known && !wanted && !known.wanted && task.try_number > known.task.try_number;
+    if (moved && log.isBeingRead()) return replaceRoute(taskLink(task, known.task.try_number));
+    known = { ...answer, wanted, tries: tries ?? known.tries, interventions: interventions ?? known.interventions };
+    log.show(chosen()?.attempt);
   }
 
   function draw() {
-    const { task } = shown;
+    const stale = Boolean(app.problem) || serverNow() - Date.parse(known.now) > STALE_MS;
+    const shown = { ...known, wanted, chosen: chosen(), stale };
     return [
-      heading(task, app.session?.scope === "operator" && actions(task, app.refresh)),
+      heading(known.task, controls(shown)),
       status(shown),
       triesCard(shown, log),
       shown.tries.length > 0 && timeline(shown),
-      decisions.draw(task),
+      decisions.draw(shown),
     ];
   }
 
-  return { every: 1000, title: () => taskName(name), load, draw, leave: () => log.show(null) };
+  function controls({ task, chosen, airflow_url }) {
+    if (task.external) return inAirflow(airflow_url, task, chosen?.attempt);
+    return app.session?.scope === "operator" && actions(task, app.refresh);
+  }
+
+  return { every: 1000, title: () => taskName(name), navigated, load, draw, leave: () => log.show(null) };
 }
 
 function heading(task, buttons) {
@@ -63,17 +83,5 @@ function heading(task, buttons) {
       h("div.titled", h("h1", taskName(task)), h("span", { role: "status" }, badge(task.state))),
     ),
     buttons,
-  );
-}
-
-function status({ task, tries }) {
-  const { title, detail, tone, facts } = situation(task);
-  const failed = task.state === "up_for_retry" && tries.find((it) => it.attempt.try_number === task.try_number - 1);
-  const cause = failed?.attempt?.error?.trim().split("\n").at(-1);
-  return h(
-    "section.situation",
-    { class: tone, "aria-label": "Status" },
-    h("div", h("h2", title), h("p", detail), cause && h("code.cause", cause)),
-    h("dl.facts", facts.map(([label, value]) => h("div", { key: label }, h("dt", label), h("dd", value)))),
   );
 }

@@ -5,7 +5,8 @@ import { EVIDENCE, FINISHED, stateName, tone, worker } from "../lib/states.js";
 
 export function situation(task) {
   const marked = task.held && FINISHED.includes(task.state);
-  const describe = marked ? stopping : (BY_STATE[task.state ?? "null"] ?? finished);
+  const usual = task.awaits_locks ? awaitingLocks : (BY_STATE[task.state ?? "null"] ?? finished);
+  const describe = marked ? stopping : usual;
   const { facts = [], ...words } = describe(task);
   return { ...words, tone: marked ? "pink" : tone(task.state), facts: facts.filter(([, value]) => value) };
 }
@@ -23,14 +24,14 @@ const BY_STATE = {
     detail: task.try_number
       ? `Try ${task.try_number} is allocated. ${driver(task)} schedules it.`
       : `No attempt is allocated yet. ${driver(task)} allocates try 1 by scheduling the task.`,
-    facts: [waiting(task)],
+    facts: [waiting(task), ["Not before", task.due_at && moment(task.due_at)]],
   }),
   scheduled: (task) => ({
     title: task.policy.run ? "Waiting for a worker" : "Waiting to be queued",
     detail: task.policy.run
-      ? `Try ${task.try_number} is due. It needs a free worker that allows its command.`
+      ? `Try ${task.try_number} is due. It needs a free worker that serves its queue and allows its command.`
       : `Try ${task.try_number} is due. Its publisher queues it.`,
-    facts: [waiting(task)],
+    facts: [waiting(task), ["Queue", task.policy.run && (task.policy.queue ?? "default")], ["Priority", task.policy.priority]],
   }),
   queued: (task) => ({
     title: "Waiting for a worker to start it",
@@ -58,15 +59,31 @@ const BY_STATE = {
     facts: [["Due at", task.due_at && moment(task.due_at)], ["Rescheduled", counted(task.reschedule_count, "time")]],
   }),
   deferred: (task) => suspended(task, "Waiting for its trigger"),
-  awaiting_input: (task) => suspended(task, "Waiting for input"),
+  // That is also the state of Airflow's try between the end of its process and Airflow's word on it.
+  awaiting_input: (task) =>
+    task.external && task.observed !== "awaiting_input"
+      ? { title: "Waiting for Airflow's verdict", detail: `Try ${task.try_number} has no process. Only Airflow knows how it ended.`, facts: [waiting(task)] }
+      : suspended(task, "Waiting for input"),
 };
 
+function awaitingLocks(task) {
+  const names = Object.keys(task.policy.locks);
+  return {
+    title: `Waiting for ${names.length === 1 ? "a lock" : "its locks"}`,
+    detail: `Try ${task.try_number} starts once it has a slot in ${names.join(", ")}. Free slots go by priority, and then by age.`,
+    facts: [waiting(task)],
+  };
+}
+
+function whyStopping({ state, try_number, stop_cause }) {
+  if (stop_cause === "run_timeout") return `Try ${try_number} passed its run timeout, and fails once its process has stopped.`;
+  if (stop_cause) return `Airflow no longer wants try ${try_number}.`;
+  if (state === "restarting") return `Try ${try_number} was cleared. Try ${try_number + 1} is allocated once its process has stopped.`;
+  return `Try ${try_number} was marked ${stateName(state)}, but its process may still be running.`;
+}
+
 function stopping(task) {
-  const detail =
-    task.state === "restarting"
-      ? `Try ${task.try_number} was cleared. Try ${task.try_number + 1} is allocated once its process has stopped.`
-      : `Try ${task.try_number} was marked ${stateName(task.state)}, but its process may still be running.`;
-  return { title: "Waiting for the worker to stop", detail, facts: [waiting(task), ...signsOfLife(task)] };
+  return { title: "Waiting for the worker to stop", detail: whyStopping(task), facts: [waiting(task), ...signsOfLife(task)] };
 }
 
 function signsOfLife(task) {
@@ -82,21 +99,24 @@ function suspended(task, title) {
   return {
     title,
     detail: `Try ${task.try_number} holds no worker, and goes on as the same attempt when it is resumed.`,
-    facts: [waiting(task), ["Times out", task.deferred_until ? countdown(task.deferred_until) : "never"]],
+    facts: [waiting(task), ["Times out", !task.external && (task.deferred_until ? countdown(task.deferred_until) : "never")]],
   };
 }
 
 function finished(task) {
   const { state, try_number, start_date, end_date } = task;
   const ending = { success: "Succeeded", failed: "Failed", skipped: "Skipped", removed: "Removed" }[state];
+  // A row does not say that it was marked, but no try succeeds by itself without its worker's report.
+  const decreed = state === "success" && !task.external && !["worker_report", "unknown"].includes(task.stop_evidence);
   return {
-    title: `${ending ?? "Failed upstream"}${try_number ? ` on try ${try_number}` : " before any attempt"}`,
-    detail: "Nothing more happens unless the task is cleared.",
+    title: `${decreed ? "Set to success" : (ending ?? "Failed upstream")}${try_number ? ` on try ${try_number}` : " before any attempt"}`,
+    detail: task.external ? "Only Airflow can run it again." : "Nothing more happens unless the task is cleared.",
     facts: [
       ["Ended", end_date && moment(end_date)],
       ["Took", start_date && end_date && exactDuration((Date.parse(end_date) - Date.parse(start_date)) / 1000)],
       ["Worker", task.hostname && worker(task)],
       ["Stop evidence", EVIDENCE[task.stop_evidence]],
+      ["In Airflow", task.observed && stateName(task.observed)],
     ],
   };
 }

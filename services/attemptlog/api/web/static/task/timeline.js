@@ -1,11 +1,11 @@
 // The attempts as a waterfall. They never overlap, so each row begins where the one above it ends.
 
-import { serverNow } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { clockTime, exactDuration } from "../lib/format.js";
 import { card } from "../lib/parts.js";
-import { EVIDENCE, badge, worker } from "../lib/states.js";
-import { tryLink } from "./tries.js";
+import { taskLink } from "../lib/routes.js";
+import { EVIDENCE, worker } from "../lib/states.js";
+import { outcome } from "./interventions.js";
 
 const PHASES = {
   backoff: ["backing off", "amber"],
@@ -15,23 +15,26 @@ const PHASES = {
   paused: ["paused", "violet"],
   stopping: ["shutting down", "pink"],
 };
-const REPLACED = { retry: "retried", clear: "cleared", orphan: "orphaned", import: "imported" };
+const REPLACED = { retry: "retried", superseded: "superseded", orphan: "orphaned", import: "imported" };
 
-const secondsOf = ({ start, end }) => Math.max(0, ((end ? Date.parse(end) : serverNow()) - Date.parse(start)) / 1000);
+const secondsOf = ({ start, end }) => Math.max(0, (Date.parse(end) - Date.parse(start)) / 1000);
 // By the logarithm, so that an hour's backoff leaves room to see a two-second run.
 const widthOf = (phase) => 0.15 + Math.log1p(secondsOf(phase));
 const sum = (phases, measure) => phases.reduce((total, phase) => total + measure(phase), 0);
 
-export function timeline({ task, tries, chosen }) {
+export function timeline({ task, tries: known, chosen, now }) {
+  // A phase that lasts is drawn up to the last answer, and no further.
+  const until = (phase) => ({ ...phase, open: !phase.end, end: phase.end ?? now });
+  const tries = known.map((it) => ({ ...it, phases: it.phases.map(until) }));
   const whole = sum(tries.flatMap((it) => it.phases), widthOf) || 1;
   let left = 0;
-  const rows = tries.map(({ attempt, phases }) => {
+  const rows = tries.map(({ attempt, phases, interventions }) => {
     const vars = { left: left / whole, width: sum(phases, widthOf) / whole };
     left += sum(phases, widthOf);
     return h(
       "li",
-      { key: attempt.try_number, class: attempt === chosen && tries.length > 1 && "chosen" },
-      identity(task, attempt),
+      { key: attempt.try_number, class: attempt === chosen?.attempt && tries.length > 1 && "chosen" },
+      identity(task, attempt, interventions),
       h("div.course", h("div.track", h("div.span", { vars }, phases.map(segment))), totals(phases)),
       ending(attempt),
     );
@@ -39,14 +42,15 @@ export function timeline({ task, tries, chosen }) {
   return card("Timeline", "Long phases are drawn shortened", h("ol.timeline", rows));
 }
 
-function identity(task, { try_number, state, archive_reason, attempt_id }) {
+function identity(task, attempt, interventions) {
+  const { try_number, archive_reason, attempt_id } = attempt;
   return h(
     "div.identity",
     h(
       "p",
-      h("a", { href: tryLink(task, try_number) }, `Try ${try_number}`),
-      badge(state),
-      archive_reason && h("span.muted", REPLACED[archive_reason]),
+      h("a", { href: taskLink(task, try_number) }, `Try ${try_number}`),
+      outcome({ attempt, interventions }),
+      archive_reason in REPLACED && h("span.deeds", REPLACED[archive_reason]),
     ),
     h("code", attempt_id),
   );
@@ -55,7 +59,7 @@ function identity(task, { try_number, state, archive_reason, attempt_id }) {
 function segment(phase) {
   const [name, tone] = PHASES[phase.kind];
   const title = `${name} for ${exactDuration(secondsOf(phase))}, from ${clockTime(phase.start)} UTC`;
-  return h("i", { class: `${tone} ${phase.end ? "" : "open"}`, title, vars: { grow: 10 * widthOf(phase) } });
+  return h("i", { class: `${tone} ${phase.open ? "open" : ""}`, title, vars: { grow: 10 * widthOf(phase) } });
 }
 
 function totals(phases) {

@@ -1,0 +1,64 @@
+"""The decisions of one try: from the one that allocated it to the one that replaced it."""
+
+from datetime import datetime
+from itertools import takewhile
+
+from sqlalchemy import func, select
+from sqlalchemy.ext.asyncio import AsyncConnection
+
+from attemptlog_events.records import Decision
+from attemptlog_events.task import Task
+from attemptlog_projections.bounded import first_rows
+from attemptlog_projections.excerpts import latest_decisions
+from attemptlog_projections.tables import TABLES
+
+_DECISIONS = TABLES.decisions
+
+
+async def latest_of_try(
+    connection: AsyncConnection, task: Task, try_number: int, limit: int, *, before: int | None = None
+) -> tuple[list[tuple[int, Decision]], bool]:
+    """As `latest_decisions`. What came before try 1 counts as its own."""
+
+    def belongs(item: tuple[int, Decision]) -> bool:
+        return (live := item[1].live) is None or max(1, live.try_number) >= try_number
+
+    if before is None and (last := await _replacement(connection, task, try_number)) is not None:
+        before = last + 1
+    found, more = await latest_decisions(connection, task, limit + 1, before=before)
+    own = list(takewhile(belongs, found))
+    return own[:limit], len(own) > limit or (more and len(own) == len(found))
+
+
+async def marks_and_clears(
+    connection: AsyncConnection, task: Task, limit: int, *, since: datetime | None = None, until: datetime | None = None
+) -> list[Decision]:
+    """The latest of them, oldest first, with those made in Airflow."""
+    query = select(_DECISIONS.c.decision).where(
+        _DECISIONS.c.task_key == task.key, _DECISIONS.c.type.in_(("mark", "clear"))
+    )
+    if since is not None:
+        query = query.where(_DECISIONS.c.at >= since)
+    if until is not None:
+        query = query.where(_DECISIONS.c.at <= until)
+    rows, _ = await first_rows(connection, query.order_by(_DECISIONS.c.sequence.desc()).limit(limit), limit)
+    return [Decision.from_json(row["decision"]) for row in reversed(rows)]
+
+
+async def _replacement(connection: AsyncConnection, task: Task, try_number: int) -> int | None:
+    """The first decision that left a later try live. No column has the try, but it only rises, so this bisects."""
+    own, sequence = _DECISIONS.c.task_key == task.key, _DECISIONS.c.sequence
+    low = await connection.scalar(select(func.min(sequence)).where(own)) or 0
+    high = await connection.scalar(select(func.max(sequence)).where(own)) or 0
+    # The live try is the one most asked for, and needs only this first look.
+    found, middle = None, high
+    while low <= high:
+        query = select(sequence, _DECISIONS.c.decision).where(own, sequence.between(low, middle))
+        row = (await connection.execute(query.order_by(sequence.desc()).limit(1))).first()
+        live = None if row is None else Decision.from_json(row.decision).live
+        if row is not None and live is not None and live.try_number > try_number:
+            found, high = row.sequence, row.sequence - 1
+        else:
+            low = middle + 1
+        middle = (low + high) // 2
+    return found
