@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 
 import pytest
 from aiokafka import AIOKafkaConsumer, AIOKafkaProducer
@@ -9,17 +10,22 @@ from pydantic import SecretStr
 
 from attemptlog import Client
 from attemptlog.base.errors import BadInput, Misconfigured, NotAllowed, Unavailable
+from attemptlog.base.revocation import Revocation
 from attemptlog.launcher import free_port
 from attemptlog.log import open_log
 from attemptlog.log.interface import Message
 from attemptlog.log.kafka.connection import connection_options
+from attemptlog.log.revocations import RevocationReader, record_revocation
 from attemptlog.runtime.services import running as running_services
 from attemptlog.testing import Stack
+from attemptlog.tools.audit.run import audit
+from attemptlog.tools.trim.run import trim
 from tests.notifier.support import Receiver, failing
 from tests.runtime.acls import grant
 from tests.runtime.support import eventually, fatal_error, log_lines, scrape, soon, total, wait_until_ready
 from tests.runtime.token_issuer import token_issuer
 from tests.support.commands import command, retried_then_cleared, running
+from tests.tools.trim.support import moment
 
 pytestmark = pytest.mark.slow
 
@@ -105,6 +111,18 @@ async def test_the_client_gets_decisions(secured, task, mechanism):
 @pytest.mark.parametrize("arguments", [["export"], ["audit"], ["rebuild"]], ids=" ".join)
 def test_an_auditor_only_reads_the_log(secured, arguments):
     secured.spawn("auditor", *arguments).check()
+
+
+async def test_trim_and_revoke_work_with_their_documented_rights(secured, task, tmp_path):
+    secured.stack.send(command("register", task))
+    async with running_services(secured.settings("notifier"), ["notifier"], None):
+        assert (await trim(secured.settings("trim"), await moment(), patience=90)).commands > 0
+    assert (await audit(secured.settings("auditor"), tmp_path)).findings == []
+    async with open_log(secured.settings("revoke")) as log:
+        await record_revocation(log, Revocation(time.time(), "ana", subject="bo"))
+        heard = []
+        await RevocationReader(log, heard.append).load()
+    assert [it.subject for it in heard] == ["bo"]
 
 
 @pytest.mark.parametrize(("user", "stream"), [("client", "decisions"), ("api", "decisions"), ("auditor", "commands")])
