@@ -1,6 +1,9 @@
 """A finished log's digest: the rule, and the audit's check of the log."""
 
+import asyncio
+
 from attemptlog.task_logs.store import CHUNK_BYTES, open_store
+from attemptlog.tools.audit import run
 from attemptlog.tools.export import Selection, export_lines
 from attemptlog.tools.replay import replay
 from tests.support.commands import OWNER, command, running
@@ -51,6 +54,22 @@ async def test_an_edited_or_missing_log_is_found_even_after_expiry(new_stream, t
     assert "is missing" in (await stream.audit(logs=True)).findings[-1].problem
     report = await stream.audit(logs=True, allow_expiry=True)
     assert (report.ok, report.not_covered[-1].startswith("1 logs that are gone")) == (True, True)
+
+
+async def test_a_log_that_is_forgotten_during_the_audit_is_no_finding(new_stream, monkeypatch):
+    stream, real = new_stream(), run.check_logs
+    attempt = await started(stream)
+    open_store(stream.settings).write(attempt, 1, 0, b"paid bob\n", last=True)
+    await stream.run([command("finish", TASK, try_number=1, state="success"), digest_of(stream, attempt)])
+
+    def after_a_forget(*arguments):
+        asyncio.run(stream.run([command("forget", TASK)]))
+        open_store(stream.settings).delete(attempt)
+        return real(*arguments)
+
+    monkeypatch.setattr(run, "check_logs", after_a_forget)
+    report = await stream.audit(logs=True)
+    assert (report.findings, report.not_covered[-1]) == ([], "1 logs of tasks that were forgotten during the audit")
 
 
 async def test_what_the_cap_pushes_out_later_is_no_finding(new_stream):

@@ -31,7 +31,7 @@ class Head(NamedTuple):
 
 
 def read_heads(given: Iterable[str]) -> list[Head]:
-    """Each item is a head, or a file that holds some: an earlier report in any format, or a list."""
+    """Each item is a head, or a file that holds some: an earlier report in any format, a bundle or a list."""
     heads: set[Head] = set()
     for item in given:
         texts = [item.strip()] if re.match(r"\s*\d+:\d+:", item) else _heads_in(Path(item))
@@ -75,6 +75,9 @@ def _in_document(document: object) -> Iterator[str]:
     match document:
         case str(head) | {"head": str(head)}:
             yield head
+        case {"kind": "snapshot" | "decided" | "signature"}:
+            # The lines of an evidence bundle that follow its header.
+            pass
         case list(items) | {"partitions": list(items)}:
             for item in items:
                 yield from _in_document(item)

@@ -24,6 +24,7 @@ _WITHOUT_DIGEST = "logs that have no digest in the tables, such as unfinished on
 _EXCUSED = {
     "cut": "logs of which the cap has since dropped a part, to make room for another dispatch",
     "gone": "logs that are gone, which ATTEMPTLOG_ALLOW_EXPIRY accepts",
+    "forgotten": "logs of tasks that were forgotten during the audit",
     "more": "more logs that differ from their digests, beyond the findings shown",
 }
 
@@ -40,13 +41,17 @@ class CheckedLogs(NamedTuple):
     not_covered: list[str]
 
 
-def check_logs(settings: Settings, folder: Path, on_logs: Callable[[int], None]) -> CheckedLogs:
+def check_logs(
+    settings: Settings, folder: Path, on_logs: Callable[[int], None], is_forgotten: Callable[[UUID], bool]
+) -> CheckedLogs:
     store, outcomes, findings = open_store(settings), Counter[str](), list[Finding]()
     with closing(open_scratch(copy_file(folder))) as copy:
         for row, dispatch, recorded in _digests(copy):
             wanted, found = Digest(recorded.sha256, recorded.size), store.digest(recorded.attempt_id, dispatch)
             if found == wanted:
                 outcomes["verified"] += 1
+            elif is_forgotten(recorded.attempt_id):
+                outcomes["forgotten"] += 1
             elif found.size == 0 and settings.allow_expiry:
                 outcomes["gone"] += 1
             elif store.is_cut_by_cap(recorded.attempt_id, dispatch) and _dispatches(copy, row) > 1:

@@ -140,7 +140,8 @@ class _PartitionAudit:
                 gone = f"a trim deleted the first {commands.start} commands and {decisions.start} decisions"
             elif not self._job.allow_expiry:
                 self._find("retention", decisions.start, f"{gone}, and ATTEMPTLOG_ALLOW_EXPIRY is not set")
-            self._leave_out(f"{gone}; the state up to offset {start.head.offset} is taken on trust from a snapshot")
+            trusted = f"the state up to offset {start.head.offset} is taken on trust from a snapshot"
+            self._leave_out(f"{gone}; {trusted}, and the tables' history up to there is not compared")
         self._report.decided_from = None if start is None else start.head.offset + 1
 
     async def _verify_hashes_alone(self, decisions: range, start: Progress | None) -> Checkpoint | None:
@@ -165,7 +166,7 @@ class _PartitionAudit:
     async def _decide_again(self, start: Progress, decisions: range, commands: range) -> Checkpoint:
         redo = Redo(self._store, start, self._log.partitions, self._notes, self._report)
         chain, tables_at, hashes = Chain(start.head), self._job.tables_at.sequence, self._hashes
-        self._rows_after = max(it.sequence for it in (start.head, *(self._trims if self._job.saved else ())))
+        self._rows_after = start.head.sequence
         await self._reach(redo)
         uncommitted = 0
         async with aclosing(answered_commands(self._log, chain, decisions.stop, commands)) as batches:
@@ -193,6 +194,9 @@ class _PartitionAudit:
         )
         return head
 
+    def _trimmed(self) -> int:
+        return max((it.sequence for it in self._trims), default=0)
+
     def _pass(self, at: Checkpoint) -> None:
         if at.sequence in self._hashes:
             self._hashes[at.sequence] = at.hash
@@ -206,7 +210,10 @@ class _PartitionAudit:
                 # Reporting is also how a worker learns that the audit was abandoned.
                 self._on_records(0)
                 await asyncio.sleep(0.05)
-            self._findings += self._tables.compare(self._store, at, self._rows_after)
+            trimmed = self._trimmed() if self._job.saved else 0
+            self._findings += self._tables.compare(self._store, at, self._rows_after, trimmed)
+            if lost := self._tables.lost:
+                self._leave_out(f"{lost:,} trimmed decisions that the tables lack, as after a rebuild into empty ones")
             self._report.rows, self._report.tables_behind = self._tables.rows, 0
             if at != self._job.tables_at:
                 problem = "the tables were projected from another record than the one that is here now"
@@ -239,6 +246,9 @@ class _PartitionAudit:
                 self._find("head", None, f"the earlier head, {record}, was not reached")
             elif earlier.sequence > head.sequence:
                 self._find("head", head.offset + 1, f"the earlier head was {record}, which now has {head.sequence}")
+            elif earlier.sequence <= self._trimmed():
+                remedy = "only `--saved`, with the records that the trim saved, can verify it"
+                self._find("head", None, f"a trim deleted the earlier head, {record}; {remedy}")
             else:
                 self._find("head", None, f"the earlier head, {record}, has expired and cannot be verified")
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import get_args
+from uuid import UUID
 
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import BadInput
@@ -24,6 +25,7 @@ from attemptlog.tools.audit.workers import audit_in_workers
 from attemptlog.tools.progress import Stage, silently
 from attemptlog.tools.saved.log import open_saved
 from attemptlog_events.chain import Checkpoint
+from attemptlog_projections.forgotten import is_forgotten
 
 # Below this, starting processes takes longer than they save.
 RECORDS_WORTH_WORKERS = 50_000
@@ -70,7 +72,7 @@ async def audit(
     findings += check_grants(folder, [result.span for result in results])
     checked = CheckedLogs(0, [], [NOT_CHECKED])
     if logs:
-        checked = await asyncio.to_thread(check_logs, settings, folder, stage("logs read", None))
+        checked = await _check_logs(settings, folder, stage)
     findings += checked.findings
     reports = [result.report for result in results]
     return Report(
@@ -85,6 +87,21 @@ async def audit(
         partitions=reports,
         logs_verified=checked.verified,
     )
+
+
+async def _check_logs(settings: Settings, folder: Path, stage: Stage) -> CheckedLogs:
+    """The tables are asked again about a log that differs, since a `forget` may have come after they were copied."""
+    loop = asyncio.get_running_loop()
+    async with open_database(settings) as engine:
+
+        async def ask(attempt_id: UUID) -> bool:
+            async with reading(engine) as connection:
+                return await is_forgotten(connection, attempt_id)
+
+        def from_thread(attempt_id: UUID) -> bool:
+            return asyncio.run_coroutine_threadsafe(ask(attempt_id), loop).result()
+
+        return await asyncio.to_thread(check_logs, settings, folder, stage("logs read", None), from_thread)
 
 
 async def _verify(settings: Settings, log: Log, jobs: list[Job], records: int, stage: Stage) -> list[Result]:

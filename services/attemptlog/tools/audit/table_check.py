@@ -16,13 +16,20 @@ from attemptlog_events.records import Decision
 from attemptlog_projections.rows import Row, decision_row
 from attemptlog_projections.tables import TABLES
 
-_SCHEMA = "CREATE TABLE expected (kind INTEGER, key BLOB, data BLOB, position INTEGER, task TEXT);"
+_SCHEMA = """
+CREATE TABLE expected (kind INTEGER, key BLOB, data BLOB, position INTEGER, task TEXT);
+CREATE TABLE forgetting (sequence INTEGER PRIMARY KEY);
+"""
 _DECISIONS = COMPARED.index(TABLES.decisions)
 _BUFFERED_ROWS = 2000
 _ALTERED_OR_MISSING = """
 SELECT expected.kind, position, expected.data, found.data FROM expected
 LEFT JOIN found ON part=:part AND found.kind=expected.kind AND found.key=expected.key
 WHERE found.data IS NOT expected.data ORDER BY expected.kind, expected.rowid LIMIT :limit
+"""
+_DROP_ABSENT = """
+DELETE FROM expected WHERE kind=:decisions AND key <= :trimmed
+AND NOT EXISTS (SELECT 1 FROM found WHERE part=:part AND found.kind=expected.kind AND found.key=expected.key)
 """
 _COUNT = "SELECT count(*) FROM found WHERE part=:part AND NOT (kind=:decisions AND key BETWEEN 1 AND :expired)"
 _EXTRA = """
@@ -34,6 +41,8 @@ GROUP BY kind, key HAVING count(*) > 1 OR (kind, key) NOT IN (SELECT kind, key F
 class TableCheck:
     def __init__(self, folder: Path, scratch: Path, partition: int) -> None:
         self.rows = 0
+        # Trimmed decisions that have no row, as after a rebuild into empty tables.
+        self.lost = 0
         self._copy = copy_file(folder)
         self._db = open_scratch(scratch / "expected.db", _SCHEMA)
         self._partition = partition
@@ -44,6 +53,7 @@ class TableCheck:
             self._flush()
             self._db.execute("CREATE INDEX IF NOT EXISTS expected_by_task ON expected (task) WHERE task IS NOT NULL")
             self.rows -= self._db.execute("DELETE FROM expected WHERE task=?", (key,)).rowcount
+            self._db.execute("INSERT INTO forgetting VALUES (?)", (at.sequence,))
         if decision.type != "heartbeat" or decision.outcome != "applied":
             row = encode_row(decision_row(at.partition, at.sequence, key, decision, at.hash))
             self._buffer.append((_DECISIONS, at.sequence, row, at.offset, key))
@@ -53,13 +63,23 @@ class TableCheck:
     def is_copied(self) -> bool:
         return self._copy.exists()
 
-    def compare(self, store: DiskStore, at: Checkpoint, expired: int) -> list[Finding]:
-        """The store must be committed as of `at`. Decisions up to the sequence number `expired` are not compared."""
+    def compare(self, store: DiskStore, at: Checkpoint, expired: int, trimmed: int) -> list[Finding]:
+        """The store must be committed as of `at`.
+
+        Decisions up to the sequence number `expired` are not compared, and those up to `trimmed` may lack their rows.
+        """
         self._flush()
         self._expect_state(store)
         self._db.commit()
         self._db.execute("ATTACH ? AS copy", (str(self._copy),))
         given = {"part": self._partition, "decisions": _DECISIONS, "expired": expired, "limit": FINDINGS_PER_CHECK}
+        if trimmed > expired:
+            # A trim deletes the rows of the decisions that forgot tasks.
+            self.rows -= self._db.execute(
+                f"{_DROP_ABSENT} AND key IN forgetting", given | {"trimmed": trimmed}
+            ).rowcount
+            self.lost = self._db.execute(_DROP_ABSENT, given | {"trimmed": trimmed}).rowcount
+            self.rows -= self.lost
         differing = self._db.execute(_ALTERED_OR_MISSING, given).fetchall()
         if differing or self._db.execute(_COUNT, given).fetchone()[0] != self.rows:
             differing += self._db.execute(_EXTRA, given)
