@@ -1,8 +1,13 @@
+import errno
+import gzip
 import itertools
 import shutil
+import tempfile
 import uuid
+from unittest.mock import Mock
 
 import pytest
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from attemptlog.base.errors import AttemptlogError, BadInput, Unavailable
 from attemptlog.log import open_log
@@ -11,11 +16,14 @@ from attemptlog.log.sqlite import SqliteLog
 from attemptlog.notifier.positions import PositionKeeper
 from attemptlog.tables.database import open_database, reading
 from attemptlog.task_logs.store import LogStore, open_store
+from attemptlog.tools.audit.heads import read_heads
 from attemptlog.tools.audit.logs import NOT_CHECKED
 from attemptlog.tools.audit.run import audit
+from attemptlog.tools.evidence.bundle import write_bundle
 from attemptlog.tools.export import Selection, export_lines
 from attemptlog.tools.rebuild.run import rebuild
 from attemptlog.tools.replay import replay
+from attemptlog.tools.scratch import scratch_folder
 from attemptlog.tools.trim.leftovers import clear_tables_and_logs
 from attemptlog.tools.trim.run import preview, trim
 from attemptlog_projections import as_of
@@ -229,9 +237,49 @@ async def test_a_place_that_cannot_take_the_records_stops_the_trim(new_stream, t
     await trim(other.settings, before, str(tmp_path))
     with pytest.raises(BadInput, match="holds records of the stream"):
         await trim(stream.settings, before, str(tmp_path))
-    with pytest.raises(AttemptlogError, match="cannot write"):
+    with pytest.raises(BadInput, match="cannot write"):
         await trim(stream.settings, before, str(tmp_path / "layout.json" / "below"))
     assert {"commands", "decisions"} <= await places_with_marker(stream.settings)
+
+
+@pytest.mark.parametrize(
+    ("failure", "error"), [(OSError(errno.ENOSPC, "No space left"), BadInput), (RuntimeError("no route"), Unavailable)]
+)
+async def test_a_save_that_fails_halfway_leaves_no_piece(new_stream, tmp_path, monkeypatch, failure, error):
+    stream = new_stream()
+    before = await forgetting(stream)
+    (tmp_path / "commands-0-0-5.jsonl.gz.part").write_text("from a trim that was killed")
+    monkeypatch.setattr(gzip.GzipFile, "write", Mock(side_effect=failure))
+    with pytest.raises(error, match=r"cannot write .*commands-0.*(No space left|no route)"):
+        await trim(stream.settings, before, str(tmp_path))
+    assert [it.name for it in tmp_path.iterdir()] == ["layout.json"]
+    assert {"commands", "decisions"} <= await places_with_marker(stream.settings)
+
+
+async def test_with_saved_records_the_audit_checks_the_trimmed_history(new_stream, tmp_path_factory):
+    stream, saved = new_stream(), str(tmp_path_factory.mktemp("saved"))
+    await stream.run([command("register", KEPT, actor="bob")])
+    with (bundle := stream.stack.folder / "bundle").open("wb") as file:
+        await write_bundle(stream.settings, KEPT, Ed25519PrivateKey.generate(), file)
+    head = read_heads([str(bundle)])
+    await trim(stream.settings, await forgetting(stream), saved)
+    assert "a trim deleted the earlier head" in (await stream.audit(head)).findings[0].problem
+    await stream.sql("UPDATE task_decision SET decision=replace(decision, 'bob', 'alice')")
+    await stream.sql("DELETE FROM task_decision WHERE decision LIKE '%\"clear\"%'")
+    assert "history up to there is not compared" in (await stream.audit()).not_covered[0]
+    report = await audit(stream.settings, tmp_path_factory.mktemp("audit"), head, saved=saved)
+    assert [(it.check, it.task, it.field) for it in report.findings] == [("table", KEPT, "decision")]
+    assert "1 trimmed decisions that the tables lack" in report.not_covered[0]
+
+
+def test_the_scratch_folder_of_a_killed_command_goes_and_one_in_use_stays(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    with scratch_folder() as used:
+        (used / "state.db").write_text(MARKER)
+        shutil.copytree(used.parent, used.parent.with_name(f"{used.parent.name}-killed"))
+        with scratch_folder():
+            assert list(tmp_path.rglob("state.db")) == [used / "state.db"]
+    assert not list(tmp_path.iterdir())
 
 
 async def test_forgetting_as_fast_as_adding_keeps_a_flat_size(new_stream):

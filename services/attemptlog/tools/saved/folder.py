@@ -9,14 +9,14 @@ import os
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from contextlib import aclosing, contextmanager, suppress
 from typing import NamedTuple, Self
 
 import msgspec
 from fsspec.core import url_to_fs
 from msgspec import Struct
 
-from attemptlog.base.errors import AttemptlogError, BadInput
+from attemptlog.base.errors import AttemptlogError, BadInput, Unavailable
 from attemptlog.log.interface import Headers, Log, Stream
 from attemptlog.log.layout import LAYOUT_VERSION, Layout
 
@@ -47,17 +47,27 @@ class SavedRecords:
         except (ImportError, ValueError) as error:
             raise BadInput(f"cannot use that place for saved records: {error}") from None
         self._is_local = "file" in self._files.protocol
+        # Otherwise it begins with a bucket.
+        self._has_folders = self._root.startswith("/")
 
     @classmethod
     def prepare(cls, url: str, log: Log) -> Self:
+        """Only one trim at a time may call this."""
         saved = cls(url)
         with saved._errors("write"):
             if not saved._files.exists(path := f"{saved._root}/{_LAYOUT}"):
-                saved._files.makedirs(saved._root, exist_ok=True)
+                # In an object store this would create the bucket, however its name was misspelt.
+                if saved._has_folders:
+                    saved._files.makedirs(saved._root, exist_ok=True)
                 layout = Layout(LAYOUT_VERSION, log.partitions, log.stream_id)
                 saved._files.pipe_file(f"{path}.part", msgspec.json.encode(layout))
                 saved._publish(path)
         saved.require_stream(log.stream_id)
+        with saved._errors("write"):
+            for path in saved._files.ls(saved._root, detail=False):
+                if path.endswith(".part") and _NAME.search(path.removesuffix(".part")):
+                    # A trim that was killed left it.
+                    saved._files.rm_file(path)
         return saved
 
     def layout(self) -> Layout:
@@ -89,7 +99,7 @@ class SavedRecords:
             return
         path = f"{self._root}/{stream}-{partition}-{offsets.start:012}-{offsets.stop:012}.jsonl.gz"
         written, read = hashlib.sha256(), hashlib.sha256()
-        with self._errors("write", path):
+        with self._errors("write", path), self._removing_on_failure(f"{path}.part"):
             with self._files.open(f"{path}.part", "wb") as file, gzip.open(file, "wb", compresslevel=3) as packed:
                 async with aclosing(log.scan(stream, partition, offsets)) as batches:
                     async for records in batches:
@@ -108,7 +118,12 @@ class SavedRecords:
 
     def _publish(self, path: str) -> None:
         self._sync(f"{path}.part")
-        self._files.mv(f"{path}.part", path)
+        if self._has_folders:
+            self._files.mv(f"{path}.part", path)
+        else:
+            # There `mv` would take brackets in the name for a pattern.
+            self._files.cp_file(f"{path}.part", path)
+            self._files.rm_file(f"{path}.part")
         self._sync(self._root)
 
     def _sync(self, path: str) -> None:
@@ -121,8 +136,22 @@ class SavedRecords:
                 os.close(descriptor)
 
     @contextmanager
+    def _removing_on_failure(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            with suppress(Exception):
+                self._files.rm_file(path)
+            raise
+
+    @contextmanager
     def _errors(self, verb: str, path: str | None = None) -> Iterator[None]:
         try:
             yield
+        except AttemptlogError:
+            raise
         except (OSError, EOFError, zlib.error, msgspec.DecodeError) as error:
-            raise AttemptlogError(f"cannot {verb} {path or self._root}: {error}") from None
+            kind = BadInput if verb == "write" else AttemptlogError
+            raise kind(f"cannot {verb} {path or self._root}: {error}") from None
+        except Exception as error:  # Each fsspec backend raises errors of its own.
+            raise Unavailable(f"cannot {verb} {path or self._root}: {error}") from error

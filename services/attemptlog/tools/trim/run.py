@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -19,6 +18,7 @@ from attemptlog.tables.identity import verify_stream
 from attemptlog.tools.progress import Stage, silently
 from attemptlog.tools.rebuild.exclusion import sole_rebuilder
 from attemptlog.tools.saved.folder import SavedRecords
+from attemptlog.tools.scratch import scratch_folder
 from attemptlog.tools.trim import leftovers
 from attemptlog.tools.trim.cutting import Cut, find_cut, make_cut
 from attemptlog.tools.trim.readers import readers_behind, writers_behind
@@ -46,8 +46,8 @@ async def preview(settings: Settings, before: datetime) -> Trim:
     async with open_log(settings) as log, open_database(settings) as engine:
         await verify_stream(engine, log)
         await verify_tables(engine)
-        with TemporaryDirectory(prefix="attemptlog-trim-") as folder:
-            cuts = await _find_cuts(log, before, Path(folder), settings, silently)
+        with scratch_folder() as folder:
+            cuts = await _find_cuts(log, before, folder, settings, silently)
         behind = await writers_behind(log, await log.bounds("commands", range(log.partitions)), millisecond_of(before))
         behind += await readers_behind(log, engine, [cut.head for cut in cuts])
         async with reading(engine) as connection:
@@ -66,14 +66,14 @@ async def trim(
     async with open_log(settings) as log, open_database(settings) as engine:
         await verify_stream(engine, log)
         await verify_tables(engine)
-        saved = None if save is None else SavedRecords.prepare(save, log)
-        with database_errors(), TemporaryDirectory(prefix="attemptlog-trim-") as folder:
+        with database_errors(), scratch_folder() as folder:
             async with sole_rebuilder(engine) as connection:
+                saved = None if save is None else SavedRecords.prepare(save, log)
                 # Twice, because deciding a command may forward it to another partition.
                 for _ in range(2):
                     commands = await log.bounds("commands", range(log.partitions))
                     await _wait_for(partial(writers_behind, log, commands, millisecond_of(before)), patience)
-                cuts = await _find_cuts(log, before, Path(folder), settings, stage)
+                cuts = await _find_cuts(log, before, folder, settings, stage)
                 await _wait_for(partial(readers_behind, log, engine, [cut.head for cut in cuts]), patience)
                 async with connection.begin():
                     done = await _summary(connection, cuts)
