@@ -98,7 +98,9 @@ class _Rebuild:
         if starts and (serving := TABLES.forgotten) in await self._staging.serving():
             for partition, last in starts.items():
                 rows = select(serving).where(serving.c.log_partition == partition, serving.c.sequence <= last)
-                await self._connection.execute(insert(self._staging.tables.forgotten).from_select(serving.c, rows))
+                await self._connection.execute(
+                    insert(self._staging.tables.forgotten).from_select(serving.c.keys(), rows)
+                )
 
     async def _refuse_dependents(self) -> None:
         async with self._connection.begin():
