@@ -3,8 +3,6 @@
 import sys
 from dataclasses import asdict
 from enum import StrEnum
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -19,7 +17,7 @@ SinceHead = Annotated[
     list[str] | None,
     typer.Option(
         metavar="HEAD|FILE",
-        help="A head from an earlier audit, or its saved report. The chain must still hold it. May be repeated.",
+        help="An earlier head, or a saved report or bundle. The chain must still hold it. May be repeated.",
     ),
 ]
 Logs = Annotated[bool, typer.Option("--logs", help="Also read the task logs, and check them against their digests.")]
@@ -47,13 +45,14 @@ async def audit(
     from attemptlog.tools.audit import run
     from attemptlog.tools.audit.heads import read_heads
     from attemptlog.tools.audit.stops import alive_after_stop, presumed_stops
+    from attemptlog.tools.scratch import scratch_folder
 
     heads = read_heads(since_head or ())
     if settings.sqlite_file is not None and not settings.sqlite_file.exists():
         raise BadInput(f"there are no tables at {settings.sqlite_file}; `attemptlog rebuild` makes them from the log")
-    with TemporaryDirectory(prefix="attemptlog-audit-") as folder:
-        report = await run.audit(settings, Path(folder), heads, printing.progress, logs=logs, saved=saved)
-        left = (Path(folder), len(report.partitions))
+    with scratch_folder() as folder:
+        report = await run.audit(settings, folder, heads, printing.progress, logs=logs, saved=saved)
+        left = (folder, len(report.partitions))
         printing.print_report(report, presumed_stops(*left), alive_after_stop(*left), output)
     if not report.ok:
         raise typer.Exit(1)

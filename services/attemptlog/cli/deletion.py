@@ -117,7 +117,7 @@ async def trim(
     done = await run.trim(settings, time, save, stage=progress)
     _print_trim(done, save, output, done=True)
     if done.logs_left:
-        note(f"{done.logs_left:,} logs are out of this machine's reach; an API deletes them as soon as one runs")
+        note(f"{amount(done.logs_left, 'log')} could not be deleted from this machine; a running API goes on trying")
         raise typer.Exit(1)
 
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from enum import StrEnum
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -58,9 +57,10 @@ def replay(settings: Settings, file: Replayed, output: Output = Format.table) ->
         _replay(Path(file), output)
         return
     from attemptlog.base.loop import run
+    from attemptlog.tools.scratch import scratch_folder
 
-    with TemporaryDirectory(prefix="attemptlog-replay-") as folder:
-        run(_export_saved(file, exported := Path(folder, "saved.jsonl")))
+    with scratch_folder() as folder:
+        run(_export_saved(file, exported := folder / "saved.jsonl"))
         _replay(exported, output)
 
 

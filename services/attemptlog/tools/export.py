@@ -24,7 +24,7 @@ from attemptlog.tools.audit.report import Damage
 from attemptlog.tools.command_file import ENVELOPE, Envelope
 from attemptlog.tools.progress import Stage, silently
 from attemptlog.tools.saved.log import open_saved
-from attemptlog.tools.scratch import open_scratch
+from attemptlog.tools.scratch import open_scratch, scratch_folder
 from attemptlog_events.chain import Chain
 from attemptlog_events.decoding import decode_command
 from attemptlog_events.records import Decision, LockDecision
@@ -69,8 +69,8 @@ async def export_lines(
     With `saved`, the stream begins with the records that trims saved there. Without `settings`, it is those alone.
     """
     with (
-        TemporaryDirectory(prefix="attemptlog-export-") as folder,
-        closing(open_scratch(Path(folder, "lines.db"), _SCHEMA)) as lines,
+        scratch_folder() as folder,
+        closing(open_scratch(folder / "lines.db", _SCHEMA)) as lines,
     ):
         async with nullcontext() if settings is None else open_log(settings) as live:
             log = live if saved is None else open_saved(saved, live)

@@ -5,7 +5,7 @@ from contextlib import aclosing, closing
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
-from tempfile import TemporaryDirectory, TemporaryFile
+from tempfile import TemporaryFile
 from typing import IO
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
@@ -25,6 +25,7 @@ from attemptlog.tools.evidence.retrial import Retrial
 from attemptlog.tools.evidence.signing import NotVerified, copy_if_signed, signed
 from attemptlog.tools.progress import Stage, silently
 from attemptlog.tools.saved.log import open_saved
+from attemptlog.tools.scratch import scratch_folder
 from attemptlog_events.chain import Chain
 from attemptlog_events.task import Task
 from attemptlog_events.times import from_milliseconds
@@ -80,7 +81,7 @@ async def _collect(log: Log, task: Task, body: IO[bytes], stage: Stage) -> tuple
         retrial.add(line)
         body.write(encode_line(line))
 
-    with TemporaryDirectory(prefix="attemptlog-evidence-") as folder, closing(DiskStore(Path(folder, "db"))) as store:
+    with scratch_folder() as folder, closing(DiskStore(folder / "db")) as store:
         if (start := await earliest_start(log, partition, decisions, commands, store)) is None:
             raise AttemptlogError(f"records of partition {partition} are gone, and no snapshot covers them")
         for kept in _in_snapshot(store, task) if start.head.sequence else ():
