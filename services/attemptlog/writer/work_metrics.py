@@ -1,6 +1,7 @@
 """Metrics about the work. Only the writer that put a decision on the chain counts it, and a restore counts nothing."""
 
 from collections.abc import Iterable
+from functools import cache
 from typing import Final
 
 from prometheus_client import Counter, Histogram
@@ -21,6 +22,8 @@ WAIT = Histogram("attemptlog_task_wait_seconds", "Time scheduled or queued", ["q
 RUN_TIME = Histogram("attemptlog_task_run_seconds", "Time running", ["queue"], buckets=_BUCKETS)
 
 _named_queues = {DEFAULT_QUEUE}
+# Finding a labelled metric costs more than counting in it.
+_outcomes, _wait, _run_time = cache(OUTCOMES.labels), cache(WAIT.labels), cache(RUN_TIME.labels)
 
 
 def count_work(written: Iterable[Step]) -> None:
@@ -37,12 +40,12 @@ def _count(decision: Decision, before: TaskState) -> None:
     queue = _label(before.policy.queue or DEFAULT_QUEUE)
     seconds = max(0.0, (decision.at - before.state_since).total_seconds())
     if before.state == "running" and state != "running":
-        RUN_TIME.labels(queue).observe(seconds)
+        _run_time(queue).observe(seconds)
     elif (before.state, state) in (("scheduled", "queued"), ("queued", "running")):
-        WAIT.labels(queue, before.state).observe(seconds)
+        _wait(queue, before.state).observe(seconds)
     for _, happening, data in happenings(decision):
         if happening in _FINAL:
-            OUTCOMES.labels(queue, happening).inc()
+            _outcomes(queue, happening).inc()
         elif happening == "retried":
             RETRIES.labels(queue, data.cause).inc()
 
