@@ -11,7 +11,7 @@ from attemptlog.log.kafka import compression
 GZIP, NONE = DefaultRecordBatch.CODEC_GZIP, DefaultRecordBatch.CODEC_NONE
 
 
-@pytest.mark.parametrize(("batches_a_second", "least", "most"), [(30, 1, 1), (250, 1, 1), (3000, 0.05, 0.15)])
+@pytest.mark.parametrize(("batches_a_second", "least", "most"), [(30, 1, 1), (250, 1, 1), (3000, 0, 0.01)])
 def test_auto_compresses_all_at_rest_and_little_under_load(monkeypatch, batches_a_second, least, most):
     now = 0.0
     monkeypatch.setattr(compression.time, "monotonic", lambda: now)

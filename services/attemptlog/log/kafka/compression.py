@@ -37,9 +37,7 @@ class Compression:
 
     def _affords(self, cost: int) -> bool:
         now = time.monotonic()
-        self._budget = min(_MOST_SAVED, self._budget + (now - self._counted_at) * _BYTES_A_SECOND)
-        self._counted_at = now
-        if cost > self._budget:
-            return False
-        self._budget -= cost
-        return True
+        saved = min(_MOST_SAVED, self._budget + (now - self._counted_at) * _BYTES_A_SECOND)
+        # A batch that goes uncompressed is charged too, so that under lasting load none is compressed.
+        self._budget, self._counted_at = max(0.0, saved - cost), now
+        return cost <= saved
