@@ -1,103 +1,92 @@
-"""What a search text means. Every meaning is one range of an index, so no search reads the whole table."""
+"""What a search text means. That follows from the text alone, so other tasks never change whether one matches."""
 
-import dataclasses
-import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal
+import re
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 from uuid import UUID
 
-from sqlalchemy import ColumnElement, FromClause, func, literal, select
-from sqlalchemy.ext.asyncio import AsyncConnection
+from attemptlog_projections.id_sets import ANY, Ids, exactly, fitting, starting, starting_with_whole_number
 
-from attemptlog_events.reach import EVERYTHING, Reach
-from attemptlog_projections.queries import find_attempt
-from attemptlog_projections.reach import within
-from attemptlog_projections.tables import BY_TASK_ID, TABLES, TASK_COLUMNS
-
-Field = Literal["dag_id", "task_id", "run_id", "attempt_id"]
-_LIVE = TABLES.live
-_SURROGATES = range(0xD800, 0xE000)
+_DATE = re.compile(r"\d{4}-\d\d(-\d{0,2}(T[^*]*)?)?", re.ASCII)
+_INDEXED = re.compile(r"(.*)\[(\d{1,9})\]", re.ASCII | re.DOTALL)
+_UUID = re.compile(r"[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12}", re.IGNORECASE)
+# Airflow names a run TYPE__TIME.
+_RUN_TYPES = ("asset_triggered", "backfill", "dataset_triggered", "manual", "scheduled")
 
 
 @dataclass(frozen=True)
-class Match:
-    """The tasks whose ids equal `exact` and whose `field` starts with `prefix`."""
+class Branch:
+    """The tasks whose ids are all in these sets."""
 
-    field: Field
-    prefix: str
-    exact: Mapping[str, str | int] = dataclasses.field(default_factory=dict)
-    # For a run id alone: the DAGs that have such a run. They lead into the primary key, which saves an index.
-    dags: Sequence[str] = ()
-    reach: Reach = EVERYTHING
-
-    def conditions(self, rows: FromClause = _LIVE) -> list[ColumnElement[bool]]:
-        conditions = [rows.c[name] == value for name, value in self.exact.items()]
-        if self.dags:
-            conditions.append(rows.c.dag_id.in_(self.dags))
-        if self.prefix and self.field != "attempt_id":
-            conditions += _starts_with(rows.c[self.field], self.prefix)
-        return [*conditions, within(self.reach, rows)]
-
-    @property
-    def order(self) -> list[str]:
-        """The order in which its index holds the matches."""
-        by_task_id = "task_id" in (self.field, *self.exact) and "run_id" not in self.exact
-        return [name for name in (BY_TASK_ID if by_task_id else TASK_COLUMNS) if name not in self.exact] or ["dag_id"]
+    dag_id: Ids = ANY
+    run_id: Ids = ANY
+    task_id: Ids = ANY
+    map_index: int | None = None
 
 
-async def interpret(connection: AsyncConnection, text: str, reach: Reach = EVERYTHING) -> list[Match]:
-    """The meanings of a text that match any task, the likeliest first."""
-    meanings = [dataclasses.replace(it, reach=reach) for it in (*await _as_attempt(connection, text), *_as_names(text))]
-    found = [match for match in meanings if await count_matches(connection, match, 1)]
-    if all(match.field != "run_id" for match in found) and (dags := await _dags_with_run(connection, text, reach)):
-        found.append(Match("run_id", text, dags=dags, reach=reach))
-    return found
+class Term(NamedTuple):
+    """A part of the meaning, for people: "Tasks", then each term's words and its text."""
+
+    words: str
+    text: str
 
 
-async def count_matches(connection: AsyncConnection, match: Match, most: int) -> int:
-    matches = select(literal(1)).where(*match.conditions()).order_by(*_LIVE.c[tuple(match.order)]).limit(most)
-    return await connection.scalar(select(func.count()).select_from(matches.subquery())) or 0
+@dataclass(frozen=True)
+class Search:
+    """A task matches if it is in any branch, or has had this attempt."""
+
+    branches: list[Branch]
+    terms: list[Term]
+    attempt_id: UUID | None = None
 
 
-def _as_names(text: str) -> list[Match]:
-    dag_id, slash, rest = text.partition("/")
-    if not slash:
-        return [Match("dag_id", text), Match("task_id", text)]
-    run_id, slash, task_id = rest.rpartition("/")
-    # A run id may hold a slash, so what follows the Dag may be all run id.
-    as_run = Match("run_id", rest, {"dag_id": dag_id})
-    if not slash:
-        return [as_run]
-    if run_id == "*":
-        return [Match("run_id", "", {"dag_id": dag_id, "task_id": task_id})]
-    return [Match("task_id", task_id, {"dag_id": dag_id, "run_id": run_id}), as_run]
+def parse_search(text: str) -> Search:
+    """A word is the start of any id. In a path, and before a map index, ids are whole."""
+    text = text.strip()
+    whole = _path(text) if "/" in text else _word(text)
+    if (indexed := _INDEXED.fullmatch(text)) is None:
+        return whole
+    name, index = indexed[1].strip(), int(indexed[2])
+    named = _path(name if "/" in name else f"*/*/{name}")
+    # The brackets may also be part of an id.
+    branches = [*(replace(it, map_index=index) for it in named.branches), *whole.branches]
+    return Search(branches, [*named.terms, Term("with the map index", str(index))])
 
 
-async def _as_attempt(connection: AsyncConnection, text: str) -> list[Match]:
-    try:
-        attempt_id = UUID(text)
-    except ValueError:
-        return []
-    if (found := await find_attempt(connection, attempt_id)) is None:
-        return []
-    return [Match("attempt_id", str(attempt_id), {name: getattr(found[0], name) for name in TASK_COLUMNS})]
+def _word(text: str) -> Search:
+    is_date = _DATE.fullmatch(text)
+    if "*" in text:
+        sets, verb = [fitting(text)], "fits"
+    else:
+        sets, verb = [starting(text)] if is_date or not text else starting_with_whole_number(text), "starts with"
+    branches = [branch for it in sets for branch in (Branch(dag_id=it), Branch(task_id=it), Branch(run_id=it))]
+    terms = [Term(f"whose Dag, run or task id {verb}", text)]
+    if is_date:
+        branches += [Branch(run_id=it) for it in _runs_dated(text)]
+        terms.append(Term("or whose run Airflow dated", text))
+    if _UUID.fullmatch(text):
+        return Search(branches, [Term("with the attempt, or the id,", text)], UUID(text))
+    return Search(branches, terms)
 
 
-async def _dags_with_run(connection: AsyncConnection, prefix: str, reach: Reach) -> list[str]:
-    """Hops from each Dag to the next in the primary key, and looks into each once."""
-    dags = select(func.min(_LIVE.c.dag_id).label("dag_id")).cte("dags", recursive=True)
-    following = select(func.min(_LIVE.c.dag_id)).where(_LIVE.c.dag_id > dags.c.dag_id).scalar_subquery()
-    dags = dags.union_all(select(following).where(dags.c.dag_id.is_not(None)))
-    run = select(func.min(_LIVE.c.run_id)).where(_LIVE.c.dag_id == dags.c.dag_id, *_starts_with(_LIVE.c.run_id, prefix))
-    run = run.where(within(reach))
-    return list(await connection.scalars(select(dags.c.dag_id).where(run.scalar_subquery().is_not(None))))
+def _path(text: str) -> Search:
+    dag, _, rest = text.partition("/")
+    run, slash, task = rest.rpartition("/")
+    dag, rest, run, task = (part.strip() for part in (dag, rest, run if slash else rest, task if slash else ""))
+    dags, runs, tasks = (fitting(part or "*") for part in (dag, run, task))
+    dated = _runs_dated(run) if _DATE.fullmatch(run) else []
+    branches = [Branch(dags, it, tasks) for it in (runs, *dated)]
+    run_words = "whose run's id or Airflow date" if dated else "whose run id"
+    if not slash and run and runs.exact and not dated:
+        branches.append(Branch(dags, ANY, runs))
+        run_words = "whose run or task id"
+    if task and "*" not in rest:
+        # A run id may hold a slash, so what follows the Dag may be all run id.
+        branches.append(Branch(dags, exactly(rest)))
+    parts = (("whose Dag id", dag), (run_words, run), ("whose task id", task))
+    terms = [Term(f"{words} {'fits' if '*' in part else 'is'}", part) for words, part in parts if part.strip("*")]
+    return Search(branches, terms)
 
 
-def _starts_with(column: ColumnElement[Any], prefix: str) -> list[ColumnElement[bool]]:
-    """As a range, which needs no escaping and uses the index on both databases."""
-    stem = prefix.rstrip(chr(sys.maxunicode))
-    if not stem:
-        return [column >= prefix]
-    following = ord(stem[-1]) + 1
-    return [column >= prefix, column < stem[:-1] + chr(_SURROGATES.stop if following in _SURROGATES else following)]
+def _runs_dated(date: str) -> list[Ids]:
+    return [starting(f"{run_type}__{date}") for run_type in _RUN_TYPES]

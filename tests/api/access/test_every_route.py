@@ -24,6 +24,7 @@ TELLING = {
     *(f"/v1/{it}" for it in ("tasks", "tries", "decisions", "decisions/search", "attempts/{attempt_id}", "result")),
     *(f"/v1/{it}" for it in ("logs", "logs/earlier", "logs/search", "logs/download", "locks", "workers", "claimable")),
     *("/v1/dispatches", "/v1/workloads/{workload_id}", "/ui/overview", "/ui/tasks", "/ui/task", "/ui/decisions"),
+    "/ui/tasks/named",
 }
 
 
@@ -52,7 +53,7 @@ def questions(team, method, path, parameters):
     """What one would ask of a route to find out about the team."""
     task, attempt_id = asdict(team.task), team.attempt_id
     known = task | {"attempt_id": attempt_id, "workload_id": team.workload, "dispatch": 1, "offset": 0}
-    known |= {"key": "result", "q": team.name}
+    known |= {"key": "result", "q": team.name, "task": team.task.key}
     url = path.format(**known)
     least = {name: known[name] for name, needed in parameters.items() if needed}
     more = {

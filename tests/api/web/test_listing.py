@@ -4,8 +4,11 @@ import pytest
 
 from attemptlog import Task
 from attemptlog.tables.database import open_database, reading
+from attemptlog_events.reach import Reach
 from attemptlog_projections import listing
-from attemptlog_projections.search import interpret
+from attemptlog_projections.listing import Wanted
+from attemptlog_projections.rows import task_of
+from attemptlog_projections.search import parse_search
 from tests.support.commands import command, retried_then_cleared
 
 
@@ -19,29 +22,91 @@ def search(stack, **params):
 
 
 def found(stack, q, **params):
-    return {Task(it["dag_id"], it["run_id"], it["task_id"]) for it in search(stack, q=q, **params)["tasks"]}
+    return {task_of(it) for it in search(stack, q=q, **params)["tasks"]}
 
 
-def test_what_a_search_matches(stack, dag):
-    load, log = Task(dag, "r1", "load"), Task(dag, "r1", "log")
-    later, slashed = Task(dag, "r10", "load"), Task(dag, "a/b/c", "x")
+def test_a_word_starts_any_id_whatever_other_tasks_there_are(stack, dag):
     by_task, by_run = Task(f"other-{dag}", "r", f"{dag}-task"), Task(f"other-{dag}", f"{dag}-run", "t")
-    odd = Task(f"{dag}%_\ud7ff\U0010ffff", "r", "t")
-    register(stack, [load, log, later, slashed, by_task, by_run, odd], *retried_then_cleared(load))
+    by_dag, odd = Task(f"{dag}_test", "r", dag), Task(f"{dag}%_\ud7ff\U0010ffff", "r", "t")
+    register(stack, [by_task, by_run], *retried_then_cleared(by_run))
+    meaning = search(stack, q=dag)["meaning"]
+    assert found(stack, dag) == {by_task, by_run}
 
-    assert found(stack, dag) == {load, log, later, slashed, odd}
-    assert search(stack, q=dag)["other_fields"] == ["task_id", "run_id"]
-    assert found(stack, dag, field="task_id") == found(stack, f"{dag}-t") == {by_task}
-    assert found(stack, dag, field="run_id") == found(stack, f"{dag}-r") == {by_run}
-    assert found(stack, f"{dag}/") == {load, log, later, slashed}
-    assert found(stack, f"{dag}/r1") == {load, log, later}
-    assert found(stack, f"{dag}/r1/") == {load, log}
-    assert found(stack, f"{dag}/r1/loa") == found(stack, dag, state="success") == {load}
-    assert found(stack, f"{dag}/*/load") == {load, later}
-    assert found(stack, f"{dag}/a/b") == found(stack, f"{dag}/a/b/c/x") == {slashed}
-    assert found(stack, f"{dag}%") == found(stack, odd.dag_id) == {odd}
-    assert [found(stack, it["attempt_id"]) for it in stack.tries(load)] == [{load}] * 3
-    assert found(stack, dag.upper()) == found(stack, f"{dag}_") == found(stack, "\U0010ffff") == set()
+    register(stack, [by_dag, odd])
+    assert found(stack, dag) == {by_task, by_run, by_dag, odd}
+    assert search(stack, q=dag)["meaning"] == meaning
+    assert found(stack, f"{dag}-t") == found(stack, f"{dag}*sk") == {by_task}
+    assert found(stack, f"{dag}-r") == found(stack, dag, state="success") == {by_run}
+    assert found(stack, f"{dag}%") == found(stack, odd.dag_id) == found(stack, f"{dag}*%_*") == {odd}
+    assert [found(stack, it["attempt_id"]) for it in stack.tries(by_run)] == [{by_run}] * 3
+    for text in (dag.upper(), f"{dag}*SK", f"{dag}*?", f"{dag}*[a-z]", f"{dag}*\\", "\U0010ffff"):
+        assert found(stack, text) == set()
+
+
+def test_a_path_names_whole_ids_as_the_page_shows_them(stack, dag):
+    load, log, later = Task(dag, "run_1", "load"), Task(dag, "run_1", "log"), Task(dag, "run_10", "load")
+    slashed, bracketed = Task(dag, "a/b/c", "x"), Task(dag, "r", "shard[3]")
+    third, thirtieth, longer = (Task(dag, "r", f"{dag}{end}", at) for end, at in (("", 3), ("", 30), ("s", 3)))
+    own = {load, log, later, slashed, bracketed, third, thirtieth, longer}
+    neighbour = Task(f"{dag}x", "run_1", "load")
+    register(stack, [*own, neighbour])
+
+    expected = {
+        "{}/": own,
+        "{}/*": own,
+        "{}/run_1": {load, log},
+        "{} / run_1": {load, log},
+        "{}/run_1/": {load, log},
+        "{}/run_1*": {load, log, later},
+        "{}/run_1/loa": set(),
+        "{}/run_1/loa*": {load},
+        "{}/load": {load, later},
+        "{}/*/load": {load, later},
+        "{}/*0/*d": {later},
+        "{}*/run_1/load": {load, neighbour},
+        "{}*/run_1": {load, log, neighbour},
+        "{}/a/b/c": {slashed},
+        "{}/a/b/c/x": {slashed},
+        "{} [3]": {third},
+        "{0} / r / {0}[30]": {thirtieth},
+        "{}/r/shard[3]": {bracketed},
+    }
+    assert {text: found(stack, text.format(dag)) for text in expected} == expected
+
+
+def test_a_word_never_ends_inside_a_number(stack, dag):
+    one, suffixed, ten = (Task("report", f"{dag}_{end}", "load") for end in ("1", "1b", "10"))
+    register(stack, [one, suffixed, ten])
+
+    assert found(stack, f"{dag}_1") == {one, suffixed}
+    assert found(stack, f"{dag}_1*") == {one, suffixed, ten}
+
+
+def test_a_date_finds_its_runs(stack, dag):
+    runs = ("scheduled__1926-12-24T00:00:00+00:00", "manual__1926-12-24T09:30:00+00:00", "1926-12-24")
+    scheduled, manual, plain = (Task(dag, run, "load") for run in runs)
+    next_day, own_style = Task(dag, "scheduled__1926-12-25T00:00:00+00:00", "load"), Task(dag, "day-1926-12-24", "load")
+    register(stack, [scheduled, manual, plain, next_day, own_style])
+
+    assert found(stack, "1926-12-24") == found(stack, f"{dag}/1926-12-24/load") == {scheduled, manual, plain}
+    assert found(stack, "1926-12-24T09") == {manual}
+    assert found(stack, "1926-12") == {scheduled, manual, plain, next_day}
+    assert found(stack, f"{dag}/*1926-12-24*") == {scheduled, manual, plain, own_style}
+
+
+def test_the_time_filter_and_the_number_of_matches(stack, dag):
+    early, late = Task(dag, "run", "early"), Task(dag, "run", "late")
+    register(stack, [early, late])
+    changed = stack.bring(late, "skipped")["state_since"]
+
+    assert (found(stack, dag, since=changed), found(stack, dag, until=changed)) == ({late}, {early})
+    assert late in found(stack, "", since=changed) - found(stack, "", until=changed)
+    page = search(stack, q=dag, limit=1)
+    assert (page["matches"], page["uncounted"]) == (2, False)
+    assert search(stack, q=dag, cursor=page["next_cursor"])["matches"] == 2
+    assert search(stack, since=changed, state="skipped")["matches"] == 1
+    page = search(stack, state="null")
+    assert page["matches"] == page["counts"]["null"]
 
 
 def test_pages_hold_each_task_once_with_the_latest_change_first(stack, dag):
@@ -59,38 +124,62 @@ def test_pages_hold_each_task_once_with_the_latest_change_first(stack, dag):
         assert sorted(indexes) == list(range(12))
 
 
-@pytest.mark.parametrize("text", ["{}", "{}/", "{}-task", "{}-run", "{}/*/{}-task"])
+async def all_pages(stack, wanted):
+    async with open_database(stack.settings) as engine, reading(engine) as connection:
+        pages = [await listing.list_page(connection, wanted, None, 2)]
+        while pages[-1].next:
+            pages.append(await listing.list_page(connection, wanted, pages[-1].next, 2))
+    return pages, [row.task for page in pages for row in page.tasks]
+
+
+@pytest.mark.parametrize("text", ["{}", "{}/", "{}-task", "{}-run", "{}/*/{}-task", "{}/*run*"])
 async def test_a_search_too_wide_to_sort_is_paged_by_name_and_misses_nothing(stack, dag, text, monkeypatch):
     monkeypatch.setattr(listing, "ROWS_READ", 3)
     tasks = [Task(dag, f"{dag}-run-{number:02}", f"{dag}-task") for number in range(14)]
     skipped = [tasks[index] for index in (0, 1, 2, 13)]
     register(stack, tasks, *(command("mark", task, state="skipped") for task in skipped))
 
-    async with open_database(stack.settings) as engine, reading(engine) as connection:
-        match = (await interpret(connection, text.format(dag, dag)))[0]
-        for states, expected in (([], tasks), (["skipped"], skipped)):
-            pages = [await listing.list_page(connection, match, states, None, 2)]
-            while pages[-1].next:
-                pages.append(await listing.list_page(connection, match, states, pages[-1].next, 2))
-            assert all(page.by_name for page in pages)
-            assert [row.task for page in pages for row in page.tasks] == expected
+    for states, expected in (([], tasks), (["skipped"], skipped)):
+        pages, listed = await all_pages(stack, Wanted(parse_search(text.format(dag, dag)), states))
+        assert {(page.by_name, page.matches, page.uncounted) for page in pages} == {(True, 3, True)}
+        assert listed == expected
 
 
-async def test_a_wide_search_in_a_rare_state_keeps_the_order_by_time(stack, dag, monkeypatch):
-    rare = Task(dag, "run", "rare")
-    others = [command("mark", task, state="removed") for task in (rare, Task(f"not-{dag}", "run", "rare"))]
-    register(stack, [rare, Task(f"not-{dag}", "run", "rare")], *others)
-    removed = search(stack)["counts"]["removed"]
-    register(stack, [Task(dag, "run", "common", index) for index in range(removed + 1)])
-    monkeypatch.setattr(listing, "ROWS_READ", removed)
+async def test_pages_by_name_go_on_from_one_kind_of_id_to_the_next(stack, dag, monkeypatch):
+    monkeypatch.setattr(listing, "ROWS_READ", 3)
+    tasks = [Task(dag, "r", "t", 1), Task(dag, "r", dag, 0), *(Task("a", "r", dag, at) for at in range(5))]
+    tasks.append(Task("a", dag, "t"))
+    register(stack, tasks)
 
-    async with open_database(stack.settings) as engine, reading(engine) as connection:
-        page = await listing.list_page(connection, (await interpret(connection, dag))[0], ["removed"], None, 5)
-    assert ([row.task for row in page.tasks], page.by_name) == ([rare], False)
+    assert (await all_pages(stack, Wanted(parse_search(dag))))[1] == tasks
+
+
+async def test_a_wide_search_in_a_short_time_keeps_the_order_by_time(stack, dag, monkeypatch):
+    monkeypatch.setattr(listing, "ROWS_READ", 20)
+    rare, other = Task(dag, "run", "rare"), Task(f"not-{dag}", "run", "rare")
+    register(stack, [Task(dag, "run", "common", index) for index in range(21)])
+    since = stack.now()
+    register(stack, [rare, other], *(command("mark", task, state="removed") for task in (rare, other)))
+
+    [page], listed = await all_pages(stack, Wanted(parse_search(dag), ["removed"], since))
+    assert (listed, page.by_name, page.matches, page.uncounted) == ([rare], False, 1, False)
+
+
+@pytest.mark.parametrize("newer", [0, 8], ids=["among_the_latest", "behind_other_teams"])
+async def test_a_limited_token_pages_through_its_own_tasks_by_time(stack, dag, newer, monkeypatch):
+    monkeypatch.setattr(listing, "ROWS_READ", 25)
+    tasks = [Task(dag, "run", "load", index) for index in range(7)]
+    register(stack, tasks)
+    register(stack, [Task(f"not-{dag}", "run", "load", index) for index in range(newer)])
+
+    pages, listed = await all_pages(stack, Wanted(reach=Reach((dag,))))
+    assert listed == (await all_pages(stack, Wanted(parse_search(dag))))[1]
+    assert (set(listed), {page.matches for page in pages}) == (set(tasks), {7})
 
 
 @pytest.mark.parametrize(
-    ("name", "value"), [("cursor", "~"), ("cursor", "YS9iL2MvLTE=~soon"), ("q", "a\0"), ("state", "busy")]
+    ("name", "value"),
+    [("cursor", "~"), ("cursor", "YS9iL2MvLTE=~soon"), ("q", "a\0"), ("state", "busy"), ("since", "soon")],
 )
 def test_bad_input_is_named(embedded_stack, name, value):
     response = embedded_stack.http.get("/ui/tasks", params={name: value})
