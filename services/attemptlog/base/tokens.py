@@ -138,8 +138,21 @@ class Tokens:
             except jwt.ExpiredSignatureError:
                 raise NotAllowed("the token has expired") from None
             except (jwt.InvalidTokenError, ValueError, TypeError, AttributeError) as error:
-                raise NotAllowed(f"the token is not valid: {error}") from None
+                raise NotAllowed(f"the token is not valid: {_flaw(error)}") from None
         raise NotAllowed("the token was not signed with this service's key")
+
+
+def _flaw(error: Exception) -> str:
+    match error:
+        case jwt.DecodeError():
+            return "it is cut short or damaged; give all of it, with its two dots"
+        case jwt.ImmatureSignatureError():
+            return "it is dated in the future; check the clock of the machine that made it"
+        case jwt.MissingRequiredClaimError():
+            return f"it lacks the claim {error.claim}"
+        case jwt.InvalidTokenError():
+            return "it was made for another service"
+    return str(error)
 
 
 def holder_of(token: str) -> Principal | AttemptGrant:

@@ -1,42 +1,61 @@
 // Signs in, picks the view that the address names, and keeps it up to date.
-// A view has title(), draw(), load(params, signal) and the pause between loads, `every`.
+// A view has title(), load(params, signal), draw() and the pause between loads, `every`. It may have controls(), which
+// need no data and are always drawn. What was loaded for one address is not drawn under another.
 
 import { ApiError, get, serverNow, token } from "./lib/api.js";
+import { connection } from "./lib/connection.js";
 import { h, render } from "./lib/dom.js";
 import { sentence } from "./lib/format.js";
 import { partitionWatch } from "./lib/partition-watch.js";
 import { empty } from "./lib/parts.js";
 import { currentRoute, link } from "./lib/routes.js";
+import { enterHistoryEntry, forgetAll, restoreScroll } from "./lib/tab-memory.js";
 import { applyTheme } from "./lib/theme.js";
 import { taskPage } from "./task/page.js";
+import { decisionSearch } from "./views/decision-search.js";
 import { frame } from "./views/frame.js";
 import { taskList } from "./views/list.js";
+import { lockList } from "./views/locks.js";
 import { overview } from "./views/overview.js";
-import { signInForm } from "./views/sign-in.js";
+import { signInForm, tokenIn } from "./views/sign-in.js";
+import { workerList } from "./views/workers.js";
 
-const VIEWS = new Map([["", overview], ["tasks", taskList], ["task", taskPage]]);
+const VIEWS = new Map([
+  ["", overview],
+  ["tasks", taskList],
+  ["task", taskPage],
+  ["workers", workerList],
+  ["locks", lockList],
+  ["decisions", decisionSearch],
+]);
 const RETRY_MS = 2000;
 const TICK_MS = 500;
+const NO_TOKEN = new ApiError(401, "that holds no whole token. A token has three parts, with two dots between them");
 
-const app = { session: null, problem: null, loadedAt: null, watch: partitionWatch(redraw), refresh, redraw, signOut };
+// `loaded` has the address and the time of the data that the view holds.
+const app = { session: null, problem: null, loaded: null, watch: partitionWatch(redraw), refresh, redraw, signOut };
 let view = null;
 let viewKey = null;
 let loading = null;
 let timer = null;
 
 function navigate() {
-  takeTokenFromAddress();
+  if (location.hash.startsWith("#token=")) return signInFromAddress();
+  enterHistoryEntry();
   const { name, params } = currentRoute();
-  const ids = ["dag_id", "run_id", "task_id"].map((it) => params.get(it));
+  const ids = name === "task" ? ["dag_id", "run_id", "task_id"].map((it) => params.get(it)) : [];
   const key = JSON.stringify([name, ...ids, params.get("map_index") ?? "-1"]);
   const arrived = key !== viewKey;
   if (arrived) {
     view?.leave?.();
-    document.querySelector("dialog")?.close();
     [view, viewKey] = [(VIEWS.get(name) ?? noSuchView)(app, params), key];
-    app.loadedAt = null;
   }
-  if (arrived || !app.problem?.passing) app.problem = null;
+  // A view without controls has nothing else to show, so it keeps its data until the service is in trouble.
+  if (arrived || view.controls) {
+    document.querySelector("dialog")?.close();
+    app.loaded = null;
+  }
+  app.problem = null;
   view.navigated?.(params);
   redraw();
   if (arrived) {
@@ -46,63 +65,84 @@ function navigate() {
   refresh();
 }
 
-// The fragment is never sent to a server, and this takes it out of the address bar and the tab's history.
-function takeTokenFromAddress() {
-  const given = location.hash.match(/^#token=([\w.-]+)$/);
-  if (!given) return;
-  token.set(given[1]);
-  app.session = null;
-  history.replaceState(null, "", link(""));
-}
-
 async function refresh() {
   clearTimeout(timer);
   loading?.abort();
   if (!token.get()) return redraw();
   const { signal } = (loading = new AbortController());
+  const address = location.hash;
+  connection.asking();
   try {
     app.session ??= await get("ui/session", {}, signal);
     // The partitions carry every Dag's work, so a limited token is not shown them.
     if (app.session.limited_to) app.watch.status = null;
     else app.watch.refresh();
     await view.load(currentRoute().params, signal);
-    [app.problem, app.loadedAt] = [null, serverNow()];
+    signal.throwIfAborted();
+    [app.problem, app.loaded] = [null, { address, at: serverNow() }];
   } catch (error) {
     if (signal.aborted) return;
     if (!(error instanceof ApiError)) reportError(error);
-    if (error.status === 401 || error.status === 403) return signOut(error);
     app.problem = error;
   }
+  if (app.problem?.passing) connection.failed(app.problem);
+  else connection.answered();
+  if ([401, 403].includes(app.problem?.status)) return signOut(app.problem);
   timer = setTimeout(() => document.hidden || refresh(), app.problem ? RETRY_MS : view.every);
   redraw();
+  if (!app.problem) restoreScroll();
 }
 
-function signIn(given) {
-  token.set(given);
-  navigate();
+// The fragment is never sent to a server, and this takes it out of the address bar and the tab's history.
+function signInFromAddress() {
+  const given = location.hash;
+  history.replaceState(null, "", link(""));
+  signIn(given);
+}
+
+function signIn(text) {
+  if (!tokenIn(text)) return signOut(NO_TOKEN);
+  token.set(tokenIn(text));
+  startAfresh();
 }
 
 function signOut(refusal = null) {
   token.forget();
-  [app.session, viewKey] = [null, null];
-  navigate();
+  startAfresh();
   app.problem = refusal;
   redraw();
 }
 
-function redraw() {
-  const signedIn = Boolean(token.get());
-  document.title = `${signedIn ? view.title() : "Sign in"} · attemptlog`;
-  render(document.getElementById("app"), signedIn ? frame(app, viewKey, content()) : signInForm(app.problem, signIn));
+// Nothing that one token was shown stays for the next.
+function startAfresh() {
+  forgetAll();
+  connection.answered();
+  [app.session, viewKey] = [null, null];
+  navigate();
 }
 
-function content() {
-  if (app.loadedAt && (!app.problem || app.problem.passing)) return view.draw();
+function redraw() {
+  if (!token.get()) {
+    document.title = "Sign in · attemptlog";
+    return render(document.getElementById("app"), signInForm(app.problem, signIn));
+  }
+  document.title = `${view.title()} · attemptlog`;
+  const { trouble } = connection;
+  const isCurrent = app.loaded?.address === location.hash;
+  const shows = app.loaded && (isCurrent || !trouble) && (!app.problem || app.problem.passing);
+  const data = shows ? view.draw() : withoutData(trouble);
+  const content = view.controls ? [view.controls(), h("div.results", { tabindex: -1 }, data)] : data;
+  const connected = (isCurrent || Boolean(app.problem)) && connection.heardWithin(view.every ?? RETRY_MS);
+  render(document.getElementById("app"), frame(app, viewKey, content, { trouble, connected, knownAt: shows && app.loaded.at }));
+}
+
+function withoutData(trouble) {
+  const notice = (...words) => [h("section.card", empty(...words)), view.drawWithoutData?.()];
+  if (trouble) return notice("Waiting for the service", sentence(trouble), "This page tries again by itself.");
   if (!app.problem) return h("p.loading", "Loading…");
-  const { status, passing, message } = app.problem;
-  const title = passing ? "Waiting for the service" : status === 404 ? "No such task" : "This view cannot be shown";
-  const way = passing ? "This page tries again by itself." : h("a", { href: link("tasks") }, "Go to the task list");
-  return [h("section.card", empty(title, sentence(message), way)), view.drawWithoutData?.()];
+  const missing = app.problem.status === 404 && currentRoute().name === "task";
+  const way = h("a", { href: link("tasks") }, "Go to the task list");
+  return notice(missing ? "No such task" : "This view cannot be shown", sentence(app.problem.message), way);
 }
 
 function noSuchView() {
@@ -111,7 +151,7 @@ function noSuchView() {
 }
 
 function focusSearch(event) {
-  if (event.key !== "/" || event.ctrlKey || event.metaKey || !app.session) return;
+  if (event.key !== "/" || event.ctrlKey || event.metaKey || !token.get()) return;
   if (event.target.closest("input:not([type=checkbox]), textarea, select, dialog")) return;
   event.preventDefault();
   if (currentRoute().name !== "tasks") {
@@ -124,13 +164,7 @@ function focusSearch(event) {
 addEventListener("hashchange", navigate);
 addEventListener("keydown", focusSearch);
 // Another tab signed in or out, or switched the theme.
-addEventListener("storage", () => {
-  applyTheme();
-  if (token.get()) {
-    app.session = null;
-    refresh();
-  } else signOut();
-});
+addEventListener("storage", (event) => (token.isChangedBy(event) ? startAfresh() : applyTheme()));
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
 setInterval(() => document.hidden || redraw(), TICK_MS);
 applyTheme();

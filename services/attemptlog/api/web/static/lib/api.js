@@ -8,6 +8,7 @@ export const token = {
   get: () => localStorage.getItem(TOKEN),
   set: (value) => localStorage.setItem(TOKEN, value),
   forget: () => localStorage.removeItem(TOKEN),
+  isChangedBy: (storageEvent) => [TOKEN, null].includes(storageEvent.key),
 };
 
 export const serverNow = () => clock.server + Date.now() - clock.browser;
@@ -48,9 +49,11 @@ async function request(address, options, signal) {
   const answer = await response?.json().catch(() => null);
   signal?.throwIfAborted();
   if (!response || (response.ok && !answer)) throw new ApiError(0, "the service did not answer");
-  if (!response.ok) throw new ApiError(response.status, cause(answer?.detail) ?? `HTTP status ${response.status}`);
+  if (!response.ok) throw new ApiError(response.status, cause(answer?.detail) ?? notOurs(response));
   return answer;
 }
+
+const notOurs = ({ status }) => `the service, or a proxy in front of it, answered with status ${status}`;
 
 function cause(detail) {
   return Array.isArray(detail) ? detail.map(({ loc, msg }) => `${loc[1] ?? loc[0]}: ${msg}`).join("; ") : detail;

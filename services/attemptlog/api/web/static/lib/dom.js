@@ -4,6 +4,7 @@
 const drawn = new WeakMap();
 
 // Attributes, and also: key, on<event> handlers, checked, and vars (CSS custom properties).
+// The `value` of a field is set only when it changes, so that typing is left alone.
 export function h(selector, props, ...children) {
   if (props?.constructor !== Object || "tag" in props) return h(selector, {}, props, ...children);
   const [tag, ...classes] = selector.split(".");
@@ -45,6 +46,7 @@ function update(node, child) {
   for (const name of Object.keys({ ...old, ...child.props })) setProp(element, name, child.props[name], old[name]);
   drawn.set(element, { ...drawn.get(element), props: child.props });
   render(element, ...child.children);
+  if (child.props.value !== old.value && element.matches("input, select")) element.value = child.props.value ?? "";
   return element;
 }
 

@@ -7,7 +7,7 @@ export function card(title, aside, ...body) {
   return h("section.card", { "aria-label": title }, h("header", h("h2", title), h("div.aside", aside)), body);
 }
 
-export const empty = (title, ...words) => h("div.empty", h("h3", title), words.map((line) => h("p", line)));
+export const empty = (title, ...words) => h("div.empty", h("h3", title), words.map((line) => line && h("p", line)));
 
 export function button(label, onclick, props = {}) {
   return h("button.button", { type: "button", onclick, ...props }, label);
@@ -29,5 +29,7 @@ export function table(headings, rows, props = {}) {
   const cells = headings.map((heading) => h("th", { scope: "col" }, heading));
   return h("table", props, h("thead", h("tr", cells)), h("tbody", rows));
 }
+
+export const gauge = (used, all) => h("span.gauge", { class: used < all ? "blue" : "amber" }, h("i", { vars: { share: used / all } }));
 
 export const brand = (href) => h("a.brand", { href }, h("img", { src: "ui/static/icon.svg", alt: "" }), "attemptlog");

@@ -1,21 +1,20 @@
-// The search box and the state filters. Both only change the address.
+// The task list's search box and filters. They only change the address.
 
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { link, replaceRoute } from "../lib/routes.js";
 import { TONES, stateName, tone } from "../lib/states.js";
+import { timeFilter, timesIn } from "../lib/time-filter.js";
 
 const TYPING_MS = 200;
-const FIELDS = { dag_id: "Dag id", run_id: "run id", task_id: "task id", attempt_id: "attempt" };
-const HINT = [
-  "Matches the start of a Dag, task or run id, in the same case; a path such as ",
-  h("code", "dag/run/task"), " or ", h("code", "dag/*/task"), "; or an attempt's UUID.",
-];
+const EXAMPLES = ["2026-12-24", "dag/run/task", "dag/*/task", "task [3]"].map((it) => [h("code", it), ", "]);
+const HINT = ["The start of a Dag, run or task id, in the same case; or ", EXAMPLES, "or an attempt's UUID."];
 
-export const filtersIn = (params) => ({ q: params.get("q"), field: params.get("field"), state: params.getAll("state") });
+export const filtersIn = (params) => ({ q: params.get("q"), state: params.getAll("state"), ...timesIn(params) });
+export const isFiltered = ({ q, state, since, until }) => Boolean(q || since || until) || state.length > 0;
 
-export function searchBox() {
-  const element = Object.assign(document.createElement("input"), {
+export function filterBar() {
+  const box = Object.assign(document.createElement("input"), {
     type: "search",
     ariaLabel: "Search tasks",
     placeholder: "Search tasks  ( / )",
@@ -25,45 +24,62 @@ export function searchBox() {
   });
   let filters = null;
   let typing = null;
-  const cancel = () => clearTimeout(typing);
-  element.oninput = () => {
+  let searched = null;
+
+  function cancel() {
+    clearTimeout(typing);
+    typing = null;
+  }
+
+  function addressWith(changes) {
     cancel();
-    typing = setTimeout(() => {
-      typing = null;
-      replaceRoute(link("tasks", { state: filters.state, q: element.value.trim() }));
-    }, TYPING_MS);
+    searched = box.value.trim();
+    return link("tasks", { ...filters, q: searched, ...changes });
+  }
+
+  box.oninput = () => {
+    cancel();
+    typing = setTimeout(() => replaceRoute(addressWith({})), TYPING_MS);
   };
-  const show = (wanted) => {
+
+  function show(wanted) {
     filters = wanted;
-    if (typing == null && element.value.trim() !== (filters.q ?? "")) element.value = filters.q ?? "";
-  };
-  return { element, show, cancel };
+    // Letters may have been typed since this very search was put into the address.
+    if ((filters.q ?? "") === searched) return;
+    cancel();
+    box.value = searched = filters.q ?? "";
+  }
+
+  function draw(page) {
+    const change = (changes) => (location.hash = addressWith(changes));
+    // The counts are of all tasks, so beside a search or a time they would mislead.
+    const counts = isFiltered({ ...filters, state: [] }) ? null : page?.counts;
+    return h(
+      "div.filters",
+      h("div.fields.inline", box, timeFilter("Changed", filters, change)),
+      h("p.meaning", filters.q ? meaning(page?.meaning) : HINT),
+      stateChips(filters.state, counts, change),
+    );
+  }
+
+  return { show, draw, cancel, focus: () => (box.focus(), box.select()) };
 }
 
-export function meaningOfSearch(filters, { meaning, other_fields }) {
-  if (!filters.q || !meaning) return h("p.meaning", HINT);
-  const other = (field) => [" ", h("a", { href: link("tasks", { ...filters, field }) }, `Match ${FIELDS[field]}s instead`)];
-  return h("p.meaning", "Tasks ", conditions(meaning), ".", other_fields.map(other));
+function meaning(terms) {
+  if (!terms) return "\u00a0";
+  if (!terms.length) return "All tasks.";
+  return ["Tasks", terms.map(([words, text], index) => [index ? ", " : " ", words, " ", h("code", text)]), "."];
 }
 
-function conditions({ field, prefix, exact }) {
-  if (field === "attempt_id") return ["with the attempt ", h("code", prefix)];
-  const parts = Object.entries(exact).map(([name, value]) => [`whose ${FIELDS[name]} is `, h("code", value)]);
-  if (prefix) parts.push([`whose ${FIELDS[field]} starts with `, h("code", prefix)]);
-  return parts.map((part, index) => [index > 0 && " and ", part]);
-}
-
-export function stateChips(filters, counts) {
+function stateChips(chosen, counts, change) {
   const chip = (state) => {
-    const on = filters.state.includes(state);
-    const toggled = on ? filters.state.filter((it) => it !== state) : [...filters.state, state];
-    const onclick = () => (location.hash = link("tasks", { ...filters, state: toggled }));
+    const on = chosen.includes(state);
+    const onclick = () => change({ state: on ? chosen.filter((it) => it !== state) : [...chosen, state] });
     return h(
       "button.chip.dotted",
       { key: state, class: tone(state), "aria-pressed": String(on), onclick },
       stateName(state),
-      // The counts are of all tasks, so beside a search they would mislead.
-      !filters.q && h("span.muted", number(counts[state] ?? 0)),
+      counts && h("span.muted", number(counts[state] ?? 0)),
     );
   };
   return h("div.chips", { role: "group", "aria-label": "States" }, Object.keys(TONES).map(chip));

@@ -7,14 +7,15 @@ import { brand, button } from "../lib/parts.js";
 import { currentRoute, link } from "../lib/routes.js";
 import { isDark, switchTheme } from "../lib/theme.js";
 
-export function frame(app, key, content) {
-  const cutOff = Boolean(app.problem?.passing);
+// `knownAt` is the time of the data in the content, if it has any.
+export function frame(app, key, content, { trouble, connected, knownAt }) {
+  const state = trouble ? ["red", "Disconnected"] : connected ? ["green", "Connected"] : ["grey", "Connecting…"];
   return h(
     "div.frame",
     { key: "frame" },
-    h("header.top", brand(link("")), navigation(), account(app, cutOff)),
-    h("div.banner", { role: "alert" }, cutOff ? app.loadedAt && staleWarning(app) : lagWarning(app)),
-    h("main", { key, tabindex: -1, class: cutOff && "stale" }, content),
+    h("header.top", brand(link("")), navigation(), account(app, state)),
+    h("div.banner", { role: "alert" }, trouble ? knownAt && staleWarning(trouble, knownAt) : lagWarning(app)),
+    h("main", { key, tabindex: -1, class: trouble && "stale" }, content),
   );
 }
 
@@ -26,23 +27,26 @@ function navigation() {
     { "aria-label": "Views" },
     item("Overview", link(""), name === ""),
     item("Tasks", link("tasks"), name.startsWith("task")),
+    item("Workers", link("workers"), name === "workers"),
+    item("Locks", link("locks"), name === "locks"),
+    item("Who did what", link("decisions"), name === "decisions"),
     item("API", "docs"),
   );
 }
 
-function account({ session, signOut }, cutOff) {
+function account({ session, signOut }, [tone, words]) {
   return h(
     "div.account",
-    h("span.connection", { class: cutOff ? "red" : "green" }, cutOff ? "Disconnected" : "Connected"),
+    h("span.connection", { class: tone }, words),
     session && h("span.who", session.subject, session.scope !== "operator" && " (read-only)"),
     button(isDark() ? "Light" : "Dark", switchTheme, { class: "quiet", title: "Switch between light and dark" }),
     button("Sign out", () => signOut(), { class: "quiet" }),
   );
 }
 
-function staleWarning({ problem, loadedAt }) {
-  const known = `This is what was known at ${clockTime(loadedAt)} UTC. Trying again…`;
-  return h("p", h("strong", sentence(problem.message)), " ", known);
+function staleWarning(trouble, knownAt) {
+  const known = `This is what was known at ${clockTime(knownAt)} UTC. Trying again…`;
+  return h("p", h("strong", sentence(trouble)), " ", known);
 }
 
 function lagWarning({ watch }) {

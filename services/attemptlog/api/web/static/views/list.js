@@ -1,157 +1,124 @@
 // The task list: paging, live updates and choosing tasks to clear.
 
-import { get } from "../lib/api.js";
+import { connection } from "../lib/connection.js";
 import { h, hasSelection } from "../lib/dom.js";
-import { ago, counted } from "../lib/format.js";
-import { button, empty, linkButton, table, taskLabel } from "../lib/parts.js";
+import { counted, number } from "../lib/format.js";
+import { focusResults, pager } from "../lib/pager.js";
+import { button, empty } from "../lib/parts.js";
 import { link, taskKey } from "../lib/routes.js";
-import { badge } from "../lib/states.js";
-import { situation } from "../task/situation.js";
-import { clearMany } from "./bulk-clear.js";
-import { filtersIn, meaningOfSearch, searchBox, stateChips } from "./filters.js";
-import { noTasksYet } from "./overview.js";
+import { clearMatching, clearTicked } from "./bulk-clear.js";
+import { filterBar, filtersIn, isFiltered } from "./filters.js";
+import { noTasksYet } from "./no-tasks.js";
+import { readAgain, readPage } from "./task-reads.js";
+import { taskTable } from "./task-table.js";
+import { ticksFor } from "./ticks.js";
 
 const PAGE = 50;
+const EVERY_MS = 2000;
 const POINTING_MS = 2500;
 
 export function taskList(app) {
-  const search = searchBox();
-  const chosen = new Map();
-  // For each page that was reached from another, that page's cursor.
-  const previous = new Map();
+  const bar = filterBar();
+  const pages = pager("tasks");
   let filters = null;
   let cursor = null;
+  let ticks = null;
   let page = null;
   let pointedAt = -Infinity;
-  let wantsSearch = false;
 
   function navigated(params) {
-    const wanted = filtersIn(params);
-    if (JSON.stringify(wanted) !== JSON.stringify(filters)) [chosen, previous].forEach((it) => it.clear());
-    if (params.get("cursor") !== cursor) scrollTo(0, 0);
-    [filters, cursor] = [wanted, params.get("cursor")];
-    search.show(filters);
+    [filters, cursor, page] = [filtersIn(params), params.get("cursor"), null];
+    ticks = ticksFor(filters);
+    pages.navigated(filters, params);
+    bar.show(filters);
   }
 
   async function load(params, signal) {
-    const address = params.toString();
-    const found = await readPage(filters, cursor, PAGE, signal);
-    const held = page?.address === address && isInUse();
-    page = held ? { ...page, counts: found.counts, tasks: inPlace(page.tasks, found.tasks) } : found;
-    Object.assign(page, { address, held });
-    if (page.next_cursor) previous.set(page.next_cursor, cursor);
+    const stillSearching = () => (connection.answered(), connection.asking());
+    const found = await readPage(filters, cursor, PAGE, signal, stillSearching);
+    if (!page || !isInUse()) page = found;
+    else page = { ...found, held: true, next_cursor: page.next_cursor, tasks: await inPlace(page.tasks, found.tasks, signal) };
   }
 
-  // Rows do not move from under the pointer, the keyboard or selected text.
+  // Rows do not move from under the pointer, the keyboard, ticks or selected text.
   function isInUse() {
     const rows = document.querySelector(".tasks");
     const pointing = performance.now() - pointedAt < POINTING_MS;
-    return Boolean(rows) && (pointing || chosen.size > 0 || rows.matches(":has(:focus-visible)") || hasSelection(rows));
+    return Boolean(rows) && (pointing || page.tasks.some(ticks.of) || rows.matches(":has(:focus-visible)") || hasSelection(rows));
   }
 
-  function choose(tasks, checked) {
-    for (const task of tasks) checked ? chosen.set(taskKey(task), task) : chosen.delete(taskKey(task));
-    app.redraw();
-  }
-
-  function checkbox(label, tasks) {
-    const checked = tasks.every((task) => chosen.has(taskKey(task)));
-    return h("input", { type: "checkbox", "aria-label": label, checked, onchange: () => choose(tasks, !checked) });
-  }
-
-  function rows(mayClear) {
-    const row = (task) =>
-      h(
-        "tr",
-        { key: taskKey(task), class: task.gone && "gone", title: task.gone && "It has left this page and may have changed" },
-        h("td.choose", mayClear && checkbox(`Select ${task.task_id}`, [task])),
-        h("td.name", taskLabel(task)),
-        h("td.state", badge(task.state)),
-        h("td.try", h("span", "try "), task.try_number),
-        h("td.doing", situation(task).title),
-        h("td.since", ago(task.state_since)),
-      );
-    const headings = [mayClear && checkbox("Select this page", page.tasks), "Task", "State", "Try", "Now", "Changed"];
-    const onpointermove = () => (pointedAt = performance.now());
-    return table(headings, page.tasks.map(row), { class: "tasks", onpointermove });
-  }
-
-  function clearButton() {
+  function actions() {
+    const ticked = ticks.all();
+    const deselect = () => {
+      ticks.remove(ticked);
+      app.redraw();
+    };
     const done = () => {
-      chosen.clear();
+      deselect();
       app.refresh();
     };
-    if (chosen.size) {
-      const listed = async () => inPlace([...chosen.values()], page.tasks);
+    if (ticked.length) {
       return [
-        button("Deselect", () => choose([...chosen.values()], false), { class: "quiet" }),
-        button(`Clear ${counted(chosen.size, "selected task")}…`, () => clearMany(listed, done), { class: "primary" }),
+        button("Deselect", () => (deselect(), focusResults()), { class: "quiet" }),
+        button(`Clear ${counted(ticked.length, "selected task")}…`, () => clearTicked(ticked, done), { class: "primary" }),
       ];
     }
-    const matching = async (most) => (await readPage(filters, null, most)).tasks;
-    return isFiltered() && page.tasks.length > 0 && button("Clear all matching…", () => clearMany(matching, done));
+    const ours = page.tasks.some((task) => !task.external);
+    return isFiltered(filters) && ours && button("Clear all matching…", () => clearMatching(filters, done));
   }
 
-  const isFiltered = () => Boolean(filters.q) || filters.state.length > 0;
+  function summary() {
+    // A search that was too wide to count may still have been read to its end.
+    const whole = !cursor && !page.next_cursor && !page.held;
+    const matches = whole ? page.tasks.length : Math.max(page.matches, page.uncounted ? page.tasks.length : 0);
+    const order = page.by_name ? "by name, since the search is too wide to sort by time" : "latest change first";
+    return h(
+      "p.muted",
+      h("strong", { role: "status" }, page.uncounted && !whole ? `${number(matches)}+ tasks` : counted(matches, "task")),
+      page.tasks.length > 0 && ` · ${page.held ? "rows stay in place while you work with them" : order}`,
+    );
+  }
 
   function nothing() {
-    if (cursor) return empty("No more tasks", "The tasks that were on this page have changed since.");
-    if (!isFiltered()) return noTasksYet();
-    return empty("No task matches", h("a", { href: link("tasks") }, "Remove the search and the filters"));
-  }
-
-  function pager() {
-    const at = (place) => link("tasks", { ...filters, cursor: place });
-    return h(
-      "footer.pager",
-      linkButton("First", cursor && at(null)),
-      linkButton("Previous", previous.has(cursor) && at(previous.get(cursor))),
-      linkButton("Next", page.next_cursor && at(page.next_cursor)),
+    if (cursor) return empty("No more tasks", "No later task matches now.");
+    if (!isFiltered(filters)) return noTasksYet();
+    const q = filters.q && !filters.q.includes("*") && (filters.q.includes("/") ? `${filters.q}*` : `*${filters.q}*`);
+    return empty(
+      "No task matches",
+      q && h("a", { href: link("tasks", { ...filters, q }) }, "Try ", h("code", q), ", where * is any text"),
+      h("a", { href: link("tasks") }, "Remove the search and the filters"),
     );
   }
 
   function draw() {
     const mayClear = app.session?.scope === "operator";
-    const order = page.by_name ? "Too many match to sort by time, so these are by name" : "Latest change first";
-    if (wantsSearch) queueMicrotask(() => search.element.focus());
-    wantsSearch = false;
-    return [
-      h("h1", "Tasks"),
-      h("div.filters", search.element, meaningOfSearch(filters, page), stateChips(filters, page.counts)),
-      h(
-        "section.card",
-        h(
-          "header",
-          h("p.muted", page.held ? "Rows stay in place while you work with them" : order),
-          h("div.aside", mayClear && clearButton()),
-        ),
-        page.tasks.length ? rows(mayClear) : nothing(),
-        (cursor || page.next_cursor) && pager(),
-      ),
-    ];
+    const onpointermove = () => (pointedAt = performance.now());
+    return h(
+      "section.card",
+      h("header", summary(), h("div.aside", mayClear && actions())),
+      page.tasks.length ? taskTable(page.tasks, mayClear ? ticks : null, app.redraw, { onpointermove }) : nothing(),
+      pages.draw(page.next_cursor),
+    );
   }
 
-  function focusSearch() {
-    wantsSearch = true;
-    app.redraw();
-  }
-
-  return { every: 2000, title: () => "Tasks", navigated, load, draw, focusSearch, leave: search.cancel };
+  return {
+    // A search that reads far is repeated less often.
+    get every() {
+      return EVERY_MS * Math.min(page?.requests ?? 1, 30);
+    },
+    title: () => "Tasks",
+    controls: () => [h("h1", "Tasks"), bar.draw(page)],
+    navigated,
+    load,
+    draw,
+    focusSearch: bar.focus,
+    leave: bar.cancel,
+  };
 }
 
-// One request reads a bounded number of rows, so it can take several to fill a page.
-async function readPage(filters, cursor, size, signal) {
-  const tasks = new Map();
-  let page = { next_cursor: cursor };
-  do {
-    const limit = Math.min(size - tasks.size, 1000);
-    page = await get("ui/tasks", { ...filters, cursor: page.next_cursor, limit }, signal);
-    for (const task of page.tasks) tasks.set(taskKey(task), task);
-  } while (page.next_cursor && tasks.size < size);
-  return { ...page, tasks: [...tasks.values()] };
-}
-
-function inPlace(shown, fresh) {
-  const byKey = new Map(fresh.map((task) => [taskKey(task), task]));
-  return shown.map((task) => byKey.get(taskKey(task)) ?? { ...task, gone: true });
+// Each row as it is now, even if it has left the page or the filter.
+async function inPlace(shown, fresh, signal) {
+  const onPage = new Map(fresh.map((task) => [taskKey(task), task]));
+  const others = await readAgain(shown.filter((task) => !onPage.has(taskKey(task))), signal);
+  return shown.map((task) => onPage.get(taskKey(task)) ?? others.get(taskKey(task)) ?? { ...task, forgotten: true });
 }

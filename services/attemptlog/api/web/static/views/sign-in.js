@@ -2,10 +2,13 @@ import { h } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { brand } from "../lib/parts.js";
 
+// A token alone, or within the printed link, a header or a line of an env file. Each begins with an encoded `{"`.
+export const tokenIn = (text) => text.match(/eyJ[\w-]*\.[\w-]+\.[\w-]+/)?.[0];
+
 export function signInForm(refusal, signIn) {
   const onsubmit = (event) => {
     event.preventDefault();
-    signIn(event.target.elements.token.value.trim());
+    signIn(event.target.elements.token.value);
   };
   const field = { name: "token", type: "password", autocomplete: "off", required: true, autofocus: true };
   return h(
@@ -15,9 +18,9 @@ export function signInForm(refusal, signIn) {
       { onsubmit },
       brand(),
       h("h1", "Sign in"),
-      h("p.muted", "Open the link that ", h("code", "attemptlog dev"), " prints, or paste a token from ",
+      h("p.muted", "Paste the link that ", h("code", "attemptlog dev"), " prints, or a token from ",
         h("code", "attemptlog token"), "."),
-      h("label.field", "Token", h("input", { ...field, pattern: "\\s*[\\w.\\-]+\\s*", title: "The token alone" })),
+      h("label.field", "Token or link", h("input", field)),
       refusal && h("p.notice.red", { role: "alert" }, sentence(refusal.message)),
       h("button.button.primary", "Sign in"),
     ),
