@@ -4,6 +4,7 @@ import { get, query } from "../lib/api.js";
 import { taskKey } from "../lib/routes.js";
 import { withExactTimes } from "../lib/time-filter.js";
 
+const MOST_LISTED = 250;
 const MOST_NAMED = 50;
 // Proxies refuse longer addresses.
 const ADDRESS_CHARACTERS = 6000;
@@ -12,7 +13,7 @@ const ADDRESS_CHARACTERS = 6000;
 export async function readPage(filters, cursor, size, signal, going = () => {}) {
   const tasks = new Map();
   for (let requests = 1; ; requests++) {
-    const limit = Math.min(size - tasks.size, 1000);
+    const limit = Math.min(size - tasks.size, MOST_LISTED);
     const page = await get("ui/tasks", { ...withExactTimes(filters), cursor, limit }, signal);
     for (const task of page.tasks) tasks.set(taskKey(task), task);
     cursor = page.next_cursor;
