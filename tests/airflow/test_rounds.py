@@ -1,8 +1,9 @@
 """The executor's rounds against a real service. Airflow's rows are set by hand, and the test acts as the worker."""
 
 import json
+import threading
 import uuid
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from itertools import count
 
@@ -14,6 +15,7 @@ from attemptlog.airflow.options import Options
 from attemptlog.airflow.records import ONE_OFFS, Job, LogRow, Standing, Try
 from attemptlog.airflow.rounds import Rounds
 from attemptlog.client.dispatches import CLAIM_KEY_HEADER, fingerprint
+from attemptlog.client.http import REQUEST_SECONDS
 from attemptlog_events.task import Task
 from tests.support.commands import OWNER, command
 from tests.worker.support import Proxy, decisions, eventually
@@ -55,6 +57,8 @@ class Scheduler:
         self.news.clear()
         await self.client.api.get("/v1/dispatches", {"fresh": True})
         await self.rounds.run()
+        await self.rounds.lanes.finish()
+        assert self.rounds.lanes.problem is None
         return [it.kind for it in self.news if it.kind != "started"]
 
 
@@ -289,3 +293,39 @@ def test_an_outage_neither_blocks_the_scheduler_nor_loses_or_doubles_a_workload(
         ("dispatch", "applied"),
         ("dispatch", "unchanged"),
     ]
+
+
+def test_tasks_that_get_no_answer_hold_up_no_others(stack, rows, task):
+    """The proxy treats some tasks as the API treats those of a silent partition."""
+    proxy, mended, news = Proxy(stack.url), threading.Event(), []
+
+    def silent(path, body):
+        """The request hangs until the partition is mended, and is then lost."""
+        return b"silent-" in body and not mended.is_set() and mended.wait()
+
+    def queued(name, number):
+        rows.set(theirs := Try(replace(task, task_id=name), uuid.uuid4(), number), "queued")
+        return job(theirs)
+
+    def run_to_its_end(each):
+        eventually(lambda: each.dispatched, patience)
+        start(stack, each.theirs.task)
+        rows.set(each.theirs, "success")
+        finish(stack, each.theirs.task)
+        eventually(lambda: news.extend(courier.news()) or (each, "gone", None) in news, patience)
+
+    # Less than a request's own, so that only what does not wait for the silent ones is in time.
+    proxy.before, patience = silent, REQUEST_SECONDS - 5
+    courier = Courier(stack.settings.model_copy(update={"url": proxy.url}), rows, OPTIONS, "scheduler")
+    try:
+        courier.take(stuck := [queued(f"silent-{number}", 1) for number in range(20)])
+        for number in (1, 2):
+            courier.take([healthy := queued(f"healthy-{number}", number)])
+            run_to_its_end(healthy)
+        assert not any(it.dispatched for it in stuck)
+        mended.set()
+        eventually(lambda: all(it.dispatched for it in stuck))
+    finally:
+        mended.set()
+        courier.stop()
+        proxy.close()

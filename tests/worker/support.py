@@ -143,4 +143,4 @@ class _Relay(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
 
-    do_GET = do_PUT = do_POST = do_PATCH = relay
+    do_GET = do_PUT = do_POST = do_PATCH = do_DELETE = relay

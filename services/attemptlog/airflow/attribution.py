@@ -7,7 +7,6 @@ from attemptlog.airflow.deeds import EVENTS, Deed, deed_in
 from attemptlog.airflow.records import Database, Standing, Try
 from attemptlog.client.client import Client
 from attemptlog_events import limits
-from attemptlog_events.vocabulary import StateName
 
 # Airflow logs a request before it carries it out.
 _TAKES_EFFECT_WITHIN = timedelta(seconds=60)
@@ -24,14 +23,14 @@ class Attribution:
         # The row that each change was put down to, so that an earlier request which failed cannot claim it too.
         self._credited: dict[tuple[Try, str, str | None], int] = {}
 
-    async def record(self) -> dict[Try, StateName]:
-        """Returns what it observed. It must come before new dispatches, since only a live attempt can be observed."""
+    async def find(self) -> list[dict[str, Any]]:
+        """The observations to send, oldest first. Each is given once."""
         now = datetime.now(UTC)
         rows = {row.id: row for row in self._database.log_rows(EVENTS, self._since)}
         self._settled &= rows.keys()
         self._credited = {change: row for change, row in self._credited.items() if row in rows}
         commands: list[dict[str, Any]] = []
-        settled, credited, observed = set(), dict(self._credited), {}
+        settled, credited = set(), dict(self._credited)
         for row_id in sorted(rows.keys() - self._settled, reverse=True):
             if (deed := deed_in(rows[row_id])) is None:
                 settled.add(row_id)
@@ -40,12 +39,10 @@ class Attribution:
                 if credited.get(change := (theirs, deed.action, deed.state), 0) < row_id:
                     credited[change] = row_id
                     settled.add(row_id)
-                    observed[theirs] = standing.state
                     commands.append(_observation(deed, theirs, standing))
-        await self._client.send_all(reversed(commands))
         self._settled |= settled
         self._credited, self._since = credited, now - _TAKES_EFFECT_WITHIN
-        return observed
+        return commands[::-1]
 
     async def _touched_by(self, deed: Deed) -> dict[Try, Standing]:
         dag_id, at = str(deed.row.dag_id), deed.row.at
@@ -53,7 +50,7 @@ class Attribution:
             Try.of(row.task, row.external)
             for run_id in self._database.changed_runs(dag_id, at)
             if deed.run_id in (None, run_id)
-            async for row in self._client.tasks(dag_id=dag_id, run_id=run_id)
+            async for row in self._client.tasks(dag_id=dag_id, run_id=run_id, fresh=False)
             if row.external and deed.covers(row.task) and (row.queued_at is None or row.queued_at <= at)
         ]
         return {it: standing for it, standing in self._database.standings(tries).items() if deed.explains(standing)}

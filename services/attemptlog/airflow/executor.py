@@ -13,7 +13,7 @@ from attemptlog.airflow.courier import Courier
 from attemptlog.airflow.database import AirflowDatabase
 from attemptlog.airflow.jobs import job_for, job_for_started
 from attemptlog.airflow.options import Options, service_settings
-from attemptlog.airflow.records import Job
+from attemptlog.airflow.records import Job, News
 from attemptlog.base.errors import BadInput
 
 _FROM_3_4 = hasattr(BaseExecutor, "supported_workload_types")
@@ -33,6 +33,7 @@ class AttemptlogExecutor(BaseExecutor):  # type: ignore[misc]
         # The latest job for each key. A deferral or a reschedule uses the key again.
         self._jobs: dict[Hashable, Job] = {}
         self._courier: Courier | None = None
+        self._untold: list[News] = []
 
     def start(self) -> None:
         self._options = Options.read(conf, supervisor_waits_for_cleanup=_FROM_3_4)
@@ -53,8 +54,20 @@ class AttemptlogExecutor(BaseExecutor):  # type: ignore[misc]
                 self.fail(key, str(problem))
         self._hand_over(jobs)
 
+    @property
+    def slots_available(self) -> int:
+        self._free_slots()
+        return int(super().slots_available)
+
+    @property
+    def slots_occupied(self) -> int:
+        self._free_slots()
+        return int(super().slots_occupied)
+
     def sync(self) -> None:
-        for job, kind, info in self._courier.news() if self._courier else ():
+        self._free_slots()
+        untold, self._untold = self._untold, []
+        for job, kind, info in untold:
             if self._jobs.get(job.key) is not job:
                 continue
             if kind == "started":
@@ -64,7 +77,7 @@ class AttemptlogExecutor(BaseExecutor):  # type: ignore[misc]
             del self._jobs[job.key]
             self.running.discard(job.key)
             # A workload that is still in our queue has made the news out of date.
-            if kind != "gone" and not any(job.key in queue for queue in self._queues()):
+            if not any(job.key in queue for queue in self._queues()):
                 (self.success if kind == "success" else self.fail)(job.key, info)
 
     def try_adopt_task_instances(self, tis: Sequence[Any]) -> Sequence[Any]:
@@ -110,6 +123,15 @@ class AttemptlogExecutor(BaseExecutor):  # type: ignore[misc]
 
     def terminate(self) -> None:
         self.end()
+
+    def _free_slots(self) -> None:
+        """Whenever the scheduler counts them. It sleeps after a `sync` without events, and an ordinary end is none."""
+        for news in self._courier.news() if self._courier else ():
+            if news.kind != "gone":
+                self._untold.append(news)
+            elif self._jobs.get(key := news.job.key) is news.job:
+                del self._jobs[key]
+                self.running.discard(key)
 
     def _hand_over(self, jobs: list[Job]) -> None:
         assert self._courier is not None

@@ -1,5 +1,7 @@
 """What to record, and what to tell the scheduler, once a try has no process left."""
 
+from typing import Any
+
 from attemptlog.airflow.oversight import is_news
 from attemptlog.airflow.records import Database, Job, News, Standing, Try
 from attemptlog.client.client import Client
@@ -32,21 +34,22 @@ def _event(job: Job, standing: Standing, why: str) -> News:
     return News(job, "failed", why) if standing.wanted else News(job, "gone")
 
 
-async def observe_failures(client: Client, database: Database, failing: set[Try]) -> None:
-    """Records what Airflow made of tries whose process went without a word, and takes those out of `failing`."""
+def failures_decided(database: Database, failing: set[Try]) -> list[dict[str, Any]]:
+    """Observations of what Airflow made of tries whose process went without a word. Those leave `failing`."""
     decided = {it: standing for it, standing in database.standings(failing).items() if not standing.wanted}
     news = {it: standing.state for it, standing in decided.items() if standing.known and is_news(standing.state, None)}
-    await client.send_all(it.observation(state) for it, state in news.items())
     failing.difference_update(decided)
+    return [it.observation(state) for it, state in news.items()]
 
 
-async def observe_unsettled(client: Client, database: Database) -> None:
-    """For outcomes that no process brings, such as a trigger's, and those that came while no scheduler ran."""
-    rows = {Try.of(it.task, it.external): it async for it in client.tasks(state=_UNSETTLED) if it.external}
+async def unsettled_decided(client: Client, database: Database) -> list[dict[str, Any]]:
+    """Outcomes that no process brings, such as a trigger's, and those that came while no scheduler ran."""
+    unsettled = client.tasks(state=_UNSETTLED, fresh=False)
+    rows = {Try.of(it.task, it.external): it async for it in unsettled if it.external}
     standings = database.standings([it for it in rows if not it.is_one_off])
     states = {it: standing.state for it, standing in standings.items() if standing.known}
     states |= {it: _one_off_outcome(row) for it, row in rows.items() if it.is_one_off}
-    await client.send_all(it.observation(state) for it, state in states.items() if is_news(state, rows[it].observed))
+    return [it.observation(state) for it, state in states.items() if is_news(state, rows[it].observed)]
 
 
 def _one_off_outcome(row: TaskView) -> StateName:

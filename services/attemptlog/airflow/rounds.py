@@ -1,28 +1,27 @@
 """One round of the executor's work: look at both systems, and bring attemptlog in line with Airflow."""
 
-import asyncio
 import logging
 import math
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Any
 
 from attemptlog.airflow.attribution import Attribution
+from attemptlog.airflow.lanes import Lanes
 from attemptlog.airflow.options import Options
-from attemptlog.airflow.outcomes import conclude, observe_failures, observe_unsettled
+from attemptlog.airflow.outcomes import conclude, failures_decided, unsettled_decided
 from attemptlog.airflow.oversight import Oversight
 from attemptlog.airflow.records import Database, Job, News, Standing, Try
 from attemptlog.airflow.sending import Sender
-from attemptlog.base.aio import task_group
-from attemptlog.base.errors import AttemptlogError, BadInput, NotFound
+from attemptlog.base.errors import BadInput, NotFound, Unavailable
 from attemptlog.client.client import Client
 from attemptlog.client.dispatches import Dispatches, DispatchView
 from attemptlog.client.http import task_query
 from attemptlog_events.decoding import InvalidCommand
 from attemptlog_events.task import Task
 
-_AT_ONCE = 16
 _UNSETTLED_SECONDS = 20
 
 Lines = dict[Task, list[DispatchView]]
@@ -34,6 +33,7 @@ class Rounds:
         self, client: Client, database: Database, options: Options, name: str, tell: Callable[[News], None]
     ) -> None:
         self.jobs: list[Job] = []
+        self.lanes = Lanes()
         self._client = client
         self._database = database
         self._tell = tell
@@ -43,63 +43,100 @@ class Rounds:
         self._unsettled_due = 0.0
         # Tries that we told Airflow to fail. Whether that is final, it has yet to decide.
         self._failing: set[Try] = set()
-        self._problems: list[AttemptlogError] = []
+        # Observations that are yet to be sent. They go before a task's next dispatch, which would archive their try.
+        self._owed: dict[Task, list[dict[str, Any]]] = defaultdict(list)
+
+    def take(self, jobs: Sequence[Job]) -> None:
+        """A first try has no predecessor to look up, so it is dispatched without waiting for a round."""
+        self.jobs += jobs
+        for job in jobs:
+            if _has_no_past(job) and self.lanes.is_free(task := job.theirs.task):
+                self.lanes.start(task, partial(self._tend, task, [job], [], {}))
+
+    def has_jobs_that_await_a_round(self) -> bool:
+        return any(not (it.dispatched or _has_no_past(it)) for it in self.jobs)
 
     async def run(self) -> bool:
-        """Whether anything is under way. One task's trouble holds up no other, and is raised at the end."""
-        self._problems = []
-        lines: Lines = {}
+        """Whether anything is under way. It waits for no partition: what must, goes on in the task's own lane."""
+        known = set(self.jobs)
+        lines: Lines = defaultdict(list)
         places = {}
         for view in await self._dispatches("/v1/dispatches", fresh=False):
-            lines.setdefault(view.task, []).append(view)
+            lines[view.task].append(view)
             places[view.external.id] = view.task
+        await self._attribute(lines)
+        if time.monotonic() >= self._unsettled_due:
+            self._unsettled_due = time.monotonic() + _UNSETTLED_SECONDS
+            decided = await unsettled_decided(self._client, self._database)
+            attended = {*self._owed, *(job.theirs.task for job in self.jobs)}
+            self._owe([it for it in decided if it["task"] not in attended])
+        self._owe(failures_decided(self._database, self._failing))
+
         jobs: dict[Task, list[Job]] = defaultdict(list)
-        for job in self.jobs:
+        # A job that came meanwhile may be due to a clear that this round has not seen.
+        for job in filter(known.__contains__, self.jobs):
             if job.adopted:
                 # In a loop of 3.4, a row's map index is not the one that its workload had.
                 job.theirs = job.theirs._replace(task=places.get(job.theirs.id, job.theirs.task))
             jobs[job.theirs.task].append(job)
-            lines.setdefault(job.theirs.task, [])
-        # The tables may lag, so that a dispatch is absent from them proves nothing.
-        doubtful = {task for task, own in jobs.items() if any(_seems_ended(it, lines[task]) for it in own)}
-        await self._each(partial(self._confirm, task, lines, doubtful) for task in list(doubtful))
-        # Only now, so that the rows have whatever an ended process reported.
-        tries = {Try.of(it.task, it.external) for line in lines.values() for it in line}
-        tries |= {job.theirs for job in self.jobs}
-        standings = self._database.standings([it for it in tries if not it.is_one_off])
-
-        await self._each([partial(self._attribute, lines)])
-        if self._failing:
-            await self._each([partial(observe_failures, self._client, self._database, self._failing)])
-        tasks = lines.keys() - doubtful
-        await self._each(partial(self._tend, jobs[it], lines[it], standings) for it in tasks)
+        tasks = {*lines, *jobs, *self._owed}
+        self.lanes.keep_only(tasks)
         self._oversight.keep_only({view.id for line in lines.values() for view in line})
-        if time.monotonic() >= self._unsettled_due:
-            self._unsettled_due = time.monotonic() + _UNSETTLED_SECONDS
-            await self._each([partial(observe_unsettled, self._client, self._database)])
-        if self._problems:
-            raise self._problems[0]
-        return bool(tries or self._failing)
-
-    async def _confirm(self, task: Task, lines: Lines, doubtful: set[Task]) -> None:
-        lines[task] = await self._dispatches("/v1/dispatches/task", fresh=True, **task_query(task))
-        doubtful.remove(task)
-        for job in self.jobs:
-            if job.adopted and job.theirs.task == task:
-                _adopt(job, lines[task])
+        free = [it for it in dict.fromkeys([*jobs, *tasks]) if self.lanes.is_free(it)]
+        # The tables may lag, so that a dispatch is absent from them proves nothing.
+        doubtful = {task for task in free if any(_seems_ended(it, lines[task]) for it in jobs[task])}
+        standings = self._standings(
+            [it for task in free if task not in doubtful for it in _tries(jobs[task], lines[task])]
+        )
+        for task in free:
+            if task in doubtful:
+                self.lanes.start(task, partial(self._confirm_and_tend, task, jobs[task]))
+            else:
+                self.lanes.start(task, partial(self._tend, task, jobs[task], lines[task], standings))
+        return bool(tasks or self._failing)
 
     async def _attribute(self, lines: Lines) -> None:
         try:
-            for theirs, state in (await self._attribution.record()).items():
-                for view in lines.get(theirs.task, ()):
-                    view.observed = state
-        except AttemptlogError:
+            observations = await self._attribution.find()
+        except Unavailable:
             raise
         except Exception:
             # It reads what users have sent to Airflow, and no task depends on it.
             logger.exception("attemptlog cannot tell who cleared or marked a task")
+            return
+        self._owe(observations)
+        for observation in observations:
+            for view in lines.get(observation["task"], ()):
+                view.observed = observation["state"]
 
-    async def _tend(self, jobs: Sequence[Job], line: Sequence[DispatchView], standings: Mapping[Try, Standing]) -> None:
+    def _owe(self, observations: Sequence[dict[str, Any]]) -> None:
+        for observation in observations:
+            self._owed[observation["task"]].append(observation)
+
+    async def _send_owed(self, task: Task) -> None:
+        while owed := self._owed.get(task):
+            try:
+                await self._client.send(owed[0])
+            except (BadInput, InvalidCommand) as error:
+                logger.warning("attemptlog cannot record what became of %s: %s", task, error)
+            del owed[0]
+        self._owed.pop(task, None)
+
+    def _standings(self, tries: Sequence[Try]) -> Mapping[Try, Standing]:
+        return self._database.standings({it for it in tries if not it.is_one_off})
+
+    async def _confirm_and_tend(self, task: Task, jobs: Sequence[Job]) -> None:
+        line = await self._dispatches("/v1/dispatches/task", fresh=True, **task_query(task))
+        for job in jobs:
+            if job.adopted:
+                _adopt(job, line)
+        # Only now, so that the rows have whatever an ended process reported.
+        await self._tend(task, jobs, line, self._standings(_tries(jobs, line)))
+
+    async def _tend(
+        self, task: Task, jobs: Sequence[Job], line: Sequence[DispatchView], standings: Mapping[Try, Standing]
+    ) -> None:
+        await self._send_owed(task)
         if line and not Try.of(line[0].task, line[0].external).is_one_off:
             own = {job.id for job in jobs}
             await self._client.send_all(list(self._oversight.commands(line, standings, own, time.monotonic())))
@@ -152,19 +189,13 @@ class Rounds:
         response = await self._client.api.request("GET", path, params=query)
         return Dispatches.model_validate_json(response.content).dispatches
 
-    async def _each(self, steps: Iterable[Callable[[], Awaitable[None]]]) -> None:
-        room = asyncio.Semaphore(_AT_ONCE)
 
-        async def take(step: Callable[[], Awaitable[None]]) -> None:
-            async with room:
-                try:
-                    await step()
-                except AttemptlogError as problem:
-                    self._problems.append(problem)
+def _has_no_past(job: Job) -> bool:
+    return job.theirs.number == 1 and job.region is None and job.content is not None and not job.adopted
 
-        async with task_group() as group:
-            for step in steps:
-                group.create_task(take(step))
+
+def _tries(jobs: Sequence[Job], line: Sequence[DispatchView]) -> list[Try]:
+    return [*(job.theirs for job in jobs), *(Try.of(it.task, it.external) for it in line)]
 
 
 def _seems_ended(job: Job, line: Sequence[DispatchView]) -> bool:
