@@ -4,7 +4,6 @@ Standard input is a socket to the worker. We send Airflow's version, and answer 
 descriptors, with the guardian's pid. A guardian needs nothing more from us, so our death does not disturb a task.
 """
 
-import contextlib
 import gc
 import importlib.util
 import os
@@ -15,17 +14,6 @@ import traceback
 from functools import partial
 from pathlib import Path
 from types import ModuleType
-
-# What nearly every task imports. Dags are not among it: each task parses its own.
-_PRELOADED = (
-    "airflow.executors.base_executor",
-    "airflow.dag_processing.dagbag",
-    "airflow.sdk.execution_time.supervisor",
-    "airflow.sdk.execution_time.task_runner",
-    "airflow.sdk.definitions.decorators",
-    "airflow.providers.standard.decorators.python",
-    "airflow.providers.standard.operators.bash",
-)
 
 
 def _load(path: Path) -> ModuleType:
@@ -58,9 +46,8 @@ def main() -> None:
     guardian, runner = _load(here.parent / "guardian.py"), _load(here / "runner.py")
     control = socket.socket(fileno=os.dup(0))
     version = importlib.import_module("airflow").__version__
-    for name in _PRELOADED:
-        with contextlib.suppress(ImportError):
-            importlib.import_module(name)
+    _load(here / "warming.py").warm_up()
+    runner.decoder()
     # Otherwise the first collection in each fork would touch, and so copy, all of Airflow.
     gc.freeze()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)

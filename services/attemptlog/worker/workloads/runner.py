@@ -12,6 +12,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Sequence
+from functools import cache
 from typing import IO, Any, NoReturn
 
 _COPY_SECONDS = 0.25
@@ -64,12 +65,20 @@ def run(mail: int, program: str, argv: list[str], env: dict[str, str], cwd: str 
     os._exit(status if status >= 0 else 128 - status)
 
 
-def _decode(text: str) -> Any:
+@cache
+def decoder() -> Any:
+    """The fork server calls this first, so that no task has to build it."""
     from airflow.executors.workloads import ExecutorWorkload
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(ExecutorWorkload)
+
+
+def _decode(text: str) -> Any:
+    from pydantic import ValidationError
 
     try:
-        return TypeAdapter(ExecutorWorkload).validate_json(text)
+        return decoder().validate_json(text)
     except ValidationError as error:
         # The error's own text quotes the workload, token and all.
         problems = "; ".join(f"{'.'.join(map(str, it['loc']))}: {it['type']}" for it in error.errors())
