@@ -13,7 +13,6 @@ from aiokafka import AIOKafkaConsumer, TopicPartition
 
 from attemptlog import Task
 from attemptlog.airflow.records import ONE_OFFS
-from attemptlog.base.tokens import Tokens
 from attemptlog.testing import Stack
 from tests.airflow.deployment import PATIENCE, Airflow, eventually
 from tests.support.sdk import sdk_python
@@ -48,23 +47,11 @@ def airflows_database(attemptlog_postgres):
 
 @pytest.fixture(scope="module")
 def airflow(ours, airflows_database, tmp_path_factory):
-    tokens = Tokens.from_settings(ours.settings)
-    with Airflow(sdk_python(SDK), tmp_path_factory.mktemp("airflow"), airflows_database) as airflow:
-        airflow.install()
-        airflow.env |= {"AIRFLOW__ATTEMPTLOG__URL": ours.url, "ATTEMPTLOG_TOKEN": tokens.mint("ui", "read", 86400)}
-        airflow.run("db", "migrate")
-        api = airflow.start_api()
-        airflow.run("dags", "reserialize")
-        airflow.env["ATTEMPTLOG_TOKEN"] = tokens.mint("airflow", "operator", 86400)
-        airflow.start_scheduler()
-        options = ("--airflow-python", str(airflow.python), "--queue", "default", "--queue", "special", "--grace", "3")
-        env = airflow.workers_env | {"ATTEMPTLOG_TOKEN": tokens.mint("worker", "worker", 86400)}
-        worker = airflow.enter_context(ours.spawn("worker", *options, "--concurrency", "6", env=env))
-        worker.wait_until(lambda: "is ready" in worker.log.read_text(), PATIENCE)
-        api.wait_until(airflow.sign_in, PATIENCE)
+    with Airflow(sdk_python(SDK), tmp_path_factory.mktemp("airflow"), airflows_database, ours) as airflow:
+        airflow.serve("--queue", "default", "--queue", "special", "--grace", "3", "--concurrency", "6")
         airflow.call("POST", "variables", {"key": "count", "value": "2"})
         for dag_id in DAGS:
-            airflow.trigger(dag_id)
+            airflow.trigger(dag_id, folder=str(airflow.folder))
         yield airflow
 
 
@@ -121,7 +108,7 @@ def test_an_adopted_task_is_cleared_without_overlap_and_the_history_says_by_whom
     task = Task("stubborn", "run", "hold")
     eventually(lambda: airflow.tasks("stubborn")[0]["state"] == "running")
     eventually(lambda: "the first try is holding" in airflow.log("stubborn", "hold", 1))
-    airflow.kill_scheduler()
+    airflow.processes["scheduler"].kill()
     scheduler = airflow.start_scheduler()
     scheduler.wait_until(lambda: "Adopted 1 " in scheduler.log.read_text(), PATIENCE)
     assert [(it["state"], it["try_number"]) for it in airflow.tasks("stubborn")] == [("running", 1)]
