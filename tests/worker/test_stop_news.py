@@ -4,14 +4,18 @@ No test here measures time: with an hour between heartbeats, only the news can h
 """
 
 import json
+import time
 from dataclasses import replace
 
 import pytest
 
 from attemptlog import AttemptStopped, SyncClient
+from attemptlog.base.tokens import Tokens
 from attemptlog.client import pace
+from attemptlog.client.lease import Lease
 from attemptlog.client.stop_watch import StopWatch
 from attemptlog.launcher import free_port
+from attemptlog.worker.execution_client import REQUEST_SECONDS
 from tests.support.commands import command
 from tests.worker.support import eventually, submit
 
@@ -183,6 +187,40 @@ def test_heartbeats_go_together_and_alone_when_that_fails(
     proxy.before = lambda path, _: path == SHARED and 503
     before = {it: heartbeats(stack, it) for it in tasks}
     eventually(lambda: all(heartbeats(stack, it) > before[it] + 1 for it in tasks))
+
+
+def test_tasks_heartbeat_and_stop_by_their_own_tokens_when_the_worker_s_has_expired(
+    embedded_stack, task, start_worker, set_running, default_pace
+):
+    stack, tasks = embedded_stack, [replace(task, task_id=name) for name in ("one", "two")]
+    headers = start_worker(stack, interval=None, concurrency=2).executor.client.api.http.headers
+    set_running(stack, *tasks)
+    headers["Authorization"] = f"Bearer {Tokens.from_settings(stack.settings).mint('night', 'worker', -HOUR)}"
+    eventually(lambda: all(heartbeats(stack, it) > 2 for it in tasks))
+    stack.send(command("mark", tasks[0], state="failed"))
+    wait_until_stopped(stack, tasks[0])
+    headers["Authorization"] = f"Bearer {stack.token}"
+
+
+def test_short_jobs_cost_no_poll_and_no_heartbeat(embedded_stack, task, script, proxy, start_worker):
+    seen, began, job = answered(proxy), time.monotonic(), script("true")
+    start_worker(embedded_stack, proxy.url, interval=HOUR)
+    for each in (replace(task, map_index=index) for index in range(3)):
+        submit(embedded_stack, each, [job], **PATIENT)
+        embedded_stack.wait_for(each, "success")
+    paths = [path for path, _ in seen]
+    assert not [path for path in paths if "heartbeat" in path]
+    assert paths.count(STOPS) <= (time.monotonic() - began) / 3.9
+
+
+def test_the_default_pace_survives_the_outage_that_the_docs_promise():
+    relaxed = pace.Pace(None)
+    relaxed.started(0, heartbeat_timeout=300)
+    eager = relaxed.interval
+    relaxed.set_has_news(True)
+    assert relaxed.interval - eager <= 30
+    recovery = REQUEST_SECONDS + relaxed.longest_pause
+    assert Lease.after(0, 300, grace=10).term_at - relaxed.interval - recovery >= 235
 
 
 def test_blocks_in_our_own_process_hear_of_their_stops(embedded_stack, task):

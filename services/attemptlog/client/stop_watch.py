@@ -23,8 +23,13 @@ _LATE_SECONDS = 3.0
 _LEAST_SECONDS = 0.03
 
 
+class _Held(msgspec.Struct, frozen=True):
+    attempt_id: UUID
+    dispatch: int
+
+
 class _Stops(msgspec.Struct):
-    attempts: list[tuple[UUID, int]]
+    attempts: list[_Held]
     incomplete: bool
 
 
@@ -32,10 +37,10 @@ class StopWatch:
     """A poll that names an `executor` also covers what that claims meanwhile. Without one, it is asked anew."""
 
     def __init__(self, api: Callable[[], ApiClient], executor: str | None = None) -> None:
-        self.paces: dict[Pace, tuple[UUID, int]] = {}
+        self.paces: dict[Pace, _Held] = {}
         self._api = api
         self._executor = executor
-        self._has_news = False
+        self.has_news = False
         self._joined = asyncio.Event()
         self._users = 0
         self._polling: list[asyncio.Task[None]] = []
@@ -56,8 +61,8 @@ class StopWatch:
 
     @contextmanager
     def watching(self, attempt_id: UUID, dispatch: int, pace: Pace) -> Iterator[None]:
-        self.paces[pace] = attempt_id, dispatch
-        pace.set_has_news(self._has_news)
+        self.paces[pace] = _Held(attempt_id, dispatch)
+        pace.set_has_news(self.has_news)
         if self._executor is None:
             self._joined.set()
         try:
@@ -74,9 +79,9 @@ class StopWatch:
                 stops = await retrying(self._poll, on_outage=lambda _: self._set_has_news(False))
                 self._set_has_news(True)
                 stopped = set(stops.attempts)
-                for pace, dispatch in self.paces.items():
-                    if not pace.expects_refusal and (stops.incomplete or dispatch in stopped):
-                        pace.hurry(expect_refusal=dispatch in stopped)
+                for pace, held in self.paces.items():
+                    if not pace.expects_refusal and (stops.incomplete or held in stopped):
+                        pace.hurry(expect_refusal=held in stopped)
                 await asyncio.sleep(began + _LEAST_SECONDS - lease_clock())
         except Exception:
             self._set_has_news(False)
@@ -117,6 +122,6 @@ class StopWatch:
             raise Unavailable(f"no news of stops: {error}") from None
 
     def _set_has_news(self, has_news: bool) -> None:
-        self._has_news = has_news
+        self.has_news = has_news
         for pace in self.paces:
             pace.set_has_news(has_news)

@@ -9,16 +9,19 @@ import msgspec
 
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import Unavailable
+from attemptlog.base.retry import retrying
+from attemptlog.client.lease import lease_clock
 from attemptlog.client.pace import Pace
 from attemptlog.client.stop_watch import StopWatch
 from attemptlog.worker.claims import Executor
-from attemptlog.worker.execution_client import REQUEST_SECONDS
+from attemptlog.worker.execution_client import REQUEST_SECONDS, Answer, ExecutionClient
 
 # A silent partition delays the answer for all, which a shorter lease could not afford.
 _SHORTEST_TIMEOUT = 40.0
 _GATHERING_SECONDS = 0.005
 # Even with the longest tokens, these fit one body.
 _MOST_TOGETHER = 250
+_ACCEPTED = Answer(204, None)
 _Waiting = tuple[Mapping[str, Any], asyncio.Future[bool]]
 
 
@@ -38,7 +41,20 @@ class Heartbeats:
         async with self.stops.running(), task_group() as self._group:
             yield
 
-    async def accepted_together(self, pace: Pace, heartbeat: Mapping[str, Any] | None) -> bool:
+    async def send_next(self, client: ExecutionClient, pace: Pace) -> tuple[float, Answer]:
+        """Waits until a heartbeat is due and has a verdict. Returns that, and when the one that got it was sent."""
+
+        async def alone() -> tuple[float, Answer]:
+            return lease_clock(), await client.heartbeat(min(REQUEST_SECONDS, max(pace.heartbeat_timeout / 3, 0.1)))
+
+        await pace.until_due()
+        sent_at, answer = lease_clock(), _ACCEPTED
+        if not await self._accepted_together(pace, client.shared_heartbeat):
+            sent_at, answer = await retrying(alone, longest_pause=pace.longest_pause)
+        pace.answered(sent_at, answer.accepted)
+        return sent_at, answer
+
+    async def _accepted_together(self, pace: Pace, heartbeat: Mapping[str, Any] | None) -> bool:
         """False says nothing about the attempt, whose heartbeat must then be sent by itself."""
         if heartbeat is None or not _can_share(pace):
             return False
@@ -47,7 +63,8 @@ class Heartbeats:
             for other in self.stops.paces:
                 if other is not pace and _can_share(other):
                     other.fall_in()
-        self._gathered.append((heartbeat, accepted := asyncio.get_running_loop().create_future()))
+        accepted: asyncio.Future[bool] = asyncio.get_running_loop().create_future()
+        self._gathered.append((heartbeat, accepted))
         return await accepted
 
     async def _gather(self) -> None:

@@ -9,13 +9,12 @@ from typing import Any
 
 from attemptlog.base.aio import task_group
 from attemptlog.base.errors import BadInput
-from attemptlog.base.retry import retrying
 from attemptlog.client.lease import Lease
 from attemptlog.client.pace import Pace
 from attemptlog.client.runs import Run
 from attemptlog.worker.claims import Claim, Outcome
 from attemptlog.worker.ending import Ending
-from attemptlog.worker.execution_client import REQUEST_SECONDS, Answer, ExecutionClient
+from attemptlog.worker.execution_client import Answer, ExecutionClient
 from attemptlog.worker.guardian import now
 from attemptlog.worker.host import Host
 from attemptlog.worker.process_tree import CannotFork, ProcessTree, StartGuardian
@@ -102,26 +101,17 @@ class _Supervisor:
 
     async def _beat(self) -> None:
         """Goes on while the task is being stopped: the hold must last as long as any of its processes."""
-        timeout, pace = self.client.heartbeat_timeout, self.pace
-
-        async def beat() -> tuple[float, Answer]:
-            return now(), await self.client.heartbeat(min(REQUEST_SECONDS, max(timeout / 3, 0.1)))
-
         late_answers = 0
         if not self.released:
-            pace.hurry()
+            self.pace.hurry()
         while True:
             # Each heartbeat is a chance to let the task go.
-            pace.is_eager = not self.released
-            await pace.until_due()
-            sent_at = now()
-            if not await self.host.heartbeats.accepted_together(pace, self.client.shared_heartbeat):
-                sent_at, answer = await retrying(beat, longest_pause=pace.longest_pause)
-                if not answer.accepted:
-                    self._refused(answer)
-                    if answer.reason != "not_running":
-                        return
-            pace.answered(sent_at, self.refusal is None)
+            self.pace.is_eager = not self.released
+            sent_at, answer = await self.host.heartbeats.send_next(self.client, self.pace)
+            if not answer.accepted:
+                self._refused(answer)
+                if answer.reason != "not_running":
+                    return
             self._renew(sent_at)
             late_answers = 0 if self.released or self.awaits_slot else late_answers + 1
             if late_answers == _LATE_ANSWERS:

@@ -74,7 +74,7 @@ def questions(team, method, path, parameters):
     bodies = {
         "/v1/commands": [*commands, [{"type": "clear", "task": asdict(OURS)}, {"type": "clear", "task": task}]],
         "/v1/attempt-tokens": [{"task": task, "attempt_id": attempt_id, "dispatch": 1}],
-        "/v1/stops": [{"attempts": [[attempt_id, 1]], "executor": team.worker}],
+        "/v1/stops": [{"attempts": [{"attempt_id": attempt_id, "dispatch": 1}], "executor": team.worker}],
         "/v1/heartbeats": [{"heartbeats": [{"token": attempt_id} | OWNER]}],
         "/v1/executors": [{"name": team.worker, "timeout": 0}],
         "/execution/task-instances/{attempt_id}/run": [started | OWNER],

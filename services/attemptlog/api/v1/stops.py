@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 from attemptlog.api.shared.auth import LimitedReader
 from attemptlog.api.shared.bodies import documented_body, read_model
 from attemptlog.api.shared.context import ApiContext, Context
-from attemptlog.api.v1.stop_news import Dispatch, Stop, StopNews
+from attemptlog.api.v1.stop_news import Stop, StopNews
 from attemptlog.base.aio import task_group
 from attemptlog_events.fields import Count, Model, Name, Seconds
 from attemptlog_events.reach import Reach
@@ -21,28 +21,36 @@ _LONGEST_WAIT = 4
 _JUST_CHECKED_SECONDS = 1
 
 
+class Held(Model):
+    attempt_id: UUID
+    dispatch: Count
+
+
 class Question(Model):
-    attempts: list[tuple[UUID, Count]] = Field(default=[], description="Each is an `attempt_id` and its `dispatch`")
+    attempts: list[Held] = Field(default_factory=list)
     executor: Name | None = Field(default=None, description="Also tell of what it claims during the wait")
     unchecked_for: Seconds = Field(default=0, description="Seconds since the oldest of their last heartbeats was sent")
     wait: Annotated[float, Field(ge=0, le=_LONGEST_WAIT, description="Seconds to wait if there is no news")] = 0
 
 
 class Stops(BaseModel):
-    attempts: list[tuple[UUID, int]]
+    attempts: list[Held]
     incomplete: Annotated[bool, Field(description="This replica may have missed a stop, so heartbeat for all")]
 
+
+_SCHEMA = Question.model_json_schema()
+_SCHEMA["properties"]["attempts"]["items"] = _SCHEMA.pop("$defs")["Held"]
 
 router = APIRouter()
 
 
-@router.post("/v1/stops", **documented_body(Question.model_json_schema()))
+@router.post("/v1/stops", **documented_body(_SCHEMA))
 async def wait_for_stops(request: Request, context: Context, caller: LimitedReader) -> Stops:
     """Those of the attempts whose next heartbeat will be refused. It is a hint: only that refusal is a verdict."""
     asked = await read_model(request, Question)
     news: StopNews = request.app.state.stop_news
-    found: list[Dispatch] = []
-    with news.about(asked.attempts, asked.executor) as stops:
+    found: list[Held] = Field(default_factory=list)
+    with news.about([(it.attempt_id, it.dispatch) for it in asked.attempts], asked.executor) as stops:
         is_urgent = asked.unchecked_for > max(news.complete_for(), _JUST_CHECKED_SECONDS)
         began = asyncio.get_running_loop().time()
         deadline = began if is_urgent else began + asked.wait
@@ -71,6 +79,6 @@ async def _next_stops(request: Request, stops: asyncio.Queue[Stop], deadline: fl
     return [stops.get_nowait() for _ in range(stops.qsize())]
 
 
-async def _within(context: ApiContext, reach: Reach, stops: list[Stop]) -> list[Dispatch]:
-    tasks = {stop.dispatch: stop.task for stop in stops}
-    return [dispatch for dispatch, task in tasks.items() if await context.reaches(reach, task)]
+async def _within(context: ApiContext, reach: Reach, stops: list[Stop]) -> list[Held]:
+    tasks = {Held(attempt_id=stop.dispatch[0], dispatch=stop.dispatch[1]): stop.task for stop in stops}
+    return [held for held, task in tasks.items() if await context.reaches(reach, task)]
