@@ -143,7 +143,7 @@ def test_a_mark_whose_answer_was_lost_is_sent_again_as_the_same_command(page, vi
     page.get_by_role("button", name="Mark", exact=True).click()
     page.get_by_role("button", name="Send again").click()
 
-    expect(region(page, "Status")).to_contain_text("Marked skipped by ada before any attempt")
+    expect(region(page, "Status")).to_contain_text("Marked skipped before any attempt")
     expect(region(page, "Decisions")).to_contain_text("its command_id had already been accepted")
 
 

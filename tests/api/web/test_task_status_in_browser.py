@@ -32,8 +32,8 @@ def test_marks_and_clears_are_told_with_who_and_why_and_decisions_follow_the_try
     )
     visit(view_of(task), through=proxy)
     decisions = region(page, "Decisions").locator(".kind")
-    expect(region(page, "Status").get_by_role("heading")).to_have_text("Marked success by test on try 2")
-    expect(region(page, "Status")).to_contain_text("“loaded by hand”")
+    expect(region(page, "Status").get_by_role("heading")).to_have_text("Marked success on try 2")
+    expect(region(page, "Status")).to_contain_text(re.compile("Marked success by test at .*“loaded by hand”"))
     expect(tabs(page)).to_have_text(["Try 1 failed cleared", "Try 2 success marked"])
     expect(decisions).to_have_count(7)
 

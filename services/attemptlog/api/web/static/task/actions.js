@@ -4,7 +4,7 @@ import { confirmCommands, openDialog, tell } from "../lib/command-dialog.js";
 import { h } from "../lib/dom.js";
 import { refusal, standing } from "../lib/outcomes.js";
 import { button } from "../lib/parts.js";
-import { taskName } from "../lib/routes.js";
+import { taskPath } from "../lib/routes.js";
 import { FINISHED, badge, stateName } from "../lib/states.js";
 
 // A task that was not running when the operator looked is not stopped unawares.
@@ -41,7 +41,7 @@ function markForm({ state, held, stop_cause }) {
 function ask(task, done, question) {
   const dialog = openDialog();
   const decided = ([decision]) => {
-    const name = h("p.subject", h("bdi", taskName(task)));
+    const name = h("p.subject", h("bdi", taskPath(task)));
     if (decision.outcome === "applied") dialog.close();
     else if (decision.reason === "duplicate") {
       tell(dialog, "The first sending had arrived", name, h("p", `It was not applied twice. ${standing(decision.live)}.`));

@@ -19,8 +19,8 @@ export function decisionList(name, redraw) {
     const kept = list.try_number === try_number ? list.items : [];
     const joint = kept.findIndex((item) => item.sequence === decisions.at(-1)?.sequence);
     // If the new page does not reach what is shown, keeping both would hide a gap.
-    const joined = joint < 0 ? { items: decisions, more } : { items: [...decisions, ...kept.slice(joint + 1)], more: list.more };
-    list = { try_number, sequence, ...joined };
+    const older = joint < 0 ? [] : kept.slice(joint + 1);
+    list = { try_number, sequence, items: [...decisions, ...older], more: joint < 0 ? more : list.more };
   }
 
   async function showOlder() {

@@ -6,7 +6,7 @@ import { badge, stateName } from "../lib/states.js";
 
 export const markIn = (interventions) => interventions.find((it) => it.kind === "marked");
 
-export function deed({ kind, state, actor, in_airflow }) {
+function deed({ kind, state, actor, in_airflow }) {
   const what = kind === "marked" ? `Marked ${stateName(state)}` : "Cleared";
   return `${what}${in_airflow ? " in Airflow" : ""}${actor ? ` by ${actor}` : ""}`;
 }

@@ -31,7 +31,8 @@ export function taskPage(app, address) {
   // Nothing, while the page of tries that has the wanted one is still on its way.
   function chosen() {
     const number = Math.min(wanted ?? Infinity, known.task.try_number);
-    return known.tries.find((it) => it.attempt.try_number === number) ?? (known.wanted === wanted ? known.tries.at(-1) : null);
+    const found = known.tries.find((it) => it.attempt.try_number === number);
+    return found ?? (known.wanted === wanted ? known.tries.at(-1) : null);
   }
 
   async function load(params, signal) {

@@ -13,6 +13,8 @@ export function situation(task) {
 
 export const countdown = (due) => (secondsSince(due) < 0 ? `in ${duration(Math.ceil(-secondsSince(due)))}` : "now");
 
+export const onWhichTry = ({ try_number }) => (try_number ? `on try ${try_number}` : "before any attempt");
+
 const after = (time, seconds) => new Date(Date.parse(time) + seconds * 1000).toISOString();
 const waiting = (task) => ["Waited so far", elapsed(task.state_since)];
 const driver = (task) => (task.policy.run ? "The scheduler" : "Its publisher");
@@ -59,27 +61,31 @@ const BY_STATE = {
     facts: [["Due at", task.due_at && moment(task.due_at)], ["Rescheduled", counted(task.reschedule_count, "time")]],
   }),
   deferred: (task) => suspended(task, "Waiting for its trigger"),
-  // That is also the state of Airflow's try between the end of its process and Airflow's word on it.
-  awaiting_input: (task) =>
-    task.external && task.observed !== "awaiting_input"
-      ? { title: "Waiting for Airflow's verdict", detail: `Try ${task.try_number} has no process. Only Airflow knows how it ended.`, facts: [waiting(task)] }
-      : suspended(task, "Waiting for input"),
+  awaiting_input: awaitingInput,
 };
+
+// That is also the state of Airflow's try between the end of its process and Airflow's word on it.
+function awaitingInput(task) {
+  if (!task.external || task.observed === "awaiting_input") return suspended(task, "Waiting for input");
+  const detail = `Try ${task.try_number} has no process. Only Airflow knows how it ended.`;
+  return { title: "Waiting for Airflow's verdict", detail, facts: [waiting(task)] };
+}
 
 function awaitingLocks(task) {
   const names = Object.keys(task.policy.locks);
   return {
     title: `Waiting for ${names.length === 1 ? "a lock" : "its locks"}`,
-    detail: `Try ${task.try_number} starts once it has a slot in ${names.join(", ")}. Free slots go by priority, and then by age.`,
+    detail: `Try ${task.try_number} needs a slot in ${names.join(", ")}. Slots go by priority, and then by age.`,
     facts: [waiting(task)],
   };
 }
 
 function whyStopping({ state, try_number, stop_cause }) {
-  if (stop_cause === "run_timeout") return `Try ${try_number} passed its run timeout, and fails once its process has stopped.`;
+  if (stop_cause === "run_timeout") return `Try ${try_number} passed its run timeout, and fails once it has stopped.`;
   if (stop_cause) return `Airflow no longer wants try ${try_number}.`;
-  if (state === "restarting") return `Try ${try_number} was cleared. Try ${try_number + 1} is allocated once its process has stopped.`;
-  return `Try ${try_number} was marked ${stateName(state)}, but its process may still be running.`;
+  return state === "restarting"
+    ? `Try ${try_number} was cleared. Try ${try_number + 1} is allocated once its process has stopped.`
+    : `Try ${try_number} was marked ${stateName(state)}, but its process may still be running.`;
 }
 
 function stopping(task) {
@@ -104,12 +110,12 @@ function suspended(task, title) {
 }
 
 function finished(task) {
-  const { state, try_number, start_date, end_date } = task;
+  const { state, start_date, end_date } = task;
   const ending = { success: "Succeeded", failed: "Failed", skipped: "Skipped", removed: "Removed" }[state];
   // A row does not say that it was marked, but no try succeeds by itself without its worker's report.
   const decreed = state === "success" && !task.external && !["worker_report", "unknown"].includes(task.stop_evidence);
   return {
-    title: `${decreed ? "Set to success" : (ending ?? "Failed upstream")}${try_number ? ` on try ${try_number}` : " before any attempt"}`,
+    title: `${decreed ? "Set to success" : (ending ?? "Failed upstream")} ${onWhichTry(task)}`,
     detail: task.external ? "Only Airflow can run it again." : "Nothing more happens unless the task is cleared.",
     facts: [
       ["Ended", end_date && moment(end_date)],

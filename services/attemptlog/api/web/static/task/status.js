@@ -2,21 +2,21 @@
 
 import { h } from "../lib/dom.js";
 import { clockTime } from "../lib/format.js";
-import { link, taskLink, taskName } from "../lib/routes.js";
-import { FINISHED } from "../lib/states.js";
-import { account, deed, markIn } from "./interventions.js";
+import { link, taskLink, taskPath } from "../lib/routes.js";
+import { FINISHED, stateName } from "../lib/states.js";
+import { account, markIn } from "./interventions.js";
 import { withoutCodes } from "./log/terminal.js";
-import { situation } from "./situation.js";
+import { onWhichTry, situation } from "./situation.js";
 
 export function status(shown) {
   const { task, obstacles, interventions, stale, now } = shown;
   const { title, detail, tone, facts } = situation(task);
   const mark = FINISHED.includes(task.state) && !task.held && markIn(interventions);
-  const headline = mark ? `${deed(mark)}${task.try_number ? ` on try ${task.try_number}` : " before any attempt"}` : title;
+  const headline = mark ? `Marked ${stateName(mark.state)} ${onWhichTry(task)}` : title;
   // The facts count on from the last answer, and would soon tell of a silent worker or a retry that is overdue.
   if (stale) {
     const words = `That was at ${clockTime(now)} UTC, and nothing newer has come from the service.`;
-    return panel("grey", h("div", h("h2", `Last known: ${mark ? headline : lasting(task, title)}`), h("p", words)));
+    return panel("grey", h("div", h("h2", `Last known: ${lasting(task, headline)}`), h("p", words)));
   }
   const reasons = [...interventions.map(account), ...inTheWay(obstacles)];
   return panel(
@@ -43,9 +43,10 @@ function inTheWay({ locks, no_taker, behind, trigger }) {
 }
 
 function heldLock({ name, holders, more }) {
-  const holder = (task, index) => [index > 0 && ", ", h("a", { href: taskLink(task) }, h("bdi", `${task.dag_id}/${task.run_id}/${taskName(task)}`))];
+  const holder = (task, index) => [index > 0 && ", ", h("a", { href: taskLink(task) }, h("bdi", taskPath(task)))];
   const named = holders.length ? holders.map(holder) : "a task that your token does not show";
-  return ["The lock ", h("a", { href: link("locks", { name }) }, h("bdi", name)), " is held by ", named, more > 0 && ` and ${more} more`, "."];
+  const lock = h("a", { href: link("locks", { name }) }, h("bdi", name));
+  return ["The lock ", lock, " is held by ", named, more > 0 && ` and ${more} more`, "."];
 }
 
 function cause({ task, tries }) {

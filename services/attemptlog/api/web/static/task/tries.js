@@ -44,7 +44,9 @@ function selector({ task, tries, chosen, wanted }) {
       " ",
       outcome(it),
     );
-  const following = wanted ? h("a.following", { href: taskLink(task) }, "Follow the latest try") : h("span.following.muted", "Following the latest try");
+  const following = wanted
+    ? h("a.following", { href: taskLink(task) }, "Follow the latest try")
+    : h("span.following.muted", "Following the latest try");
   return h(
     "nav.selector",
     { "aria-label": "Try selector" },

@@ -14,7 +14,7 @@ const CONCERNS = [
     name: "long_restarts",
     title: "Long in restarting",
     tone: "pink",
-    rule: "Told to stop over a minute ago, and not yet stopped",
+    rule: "Still not stopped after a minute",
     detail: (it) => [`try ${it.try_number} on `, h("bdi", it.hostname), ", for ", elapsed(it.since)],
   },
   {
@@ -28,7 +28,7 @@ const CONCERNS = [
     name: "presumed_stops",
     title: "Presumed stops",
     tone: "red",
-    rule: "Ended in the last day. The process may still be alive",
+    rule: "In the last day. The process may still be alive",
     detail: (it) => [`try ${it.try_number} on `, h("bdi", it.hostname), ", ", ago(it.since)],
     linksToTry: true,
   },

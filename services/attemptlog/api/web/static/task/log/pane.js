@@ -17,12 +17,18 @@ export function logPane(task, redraw) {
   let attempt = null;
   let reader = null;
   let search = null;
+  let hasOutput = false;
+  let wasAtEnd = true;
+  // A pane that shrinks would otherwise leave the end, and stop following it.
+  pane.onscroll = () => (wasAtEnd = isAtEnd(pane));
+  new ResizeObserver(() => wasAtEnd && reader?.follows && toEnd()).observe(pane);
 
   // A try that has not started has no log, so nothing is asked for.
   function show(chosen) {
     const before = attempt;
     attempt = chosen && hasStarted(chosen) ? chosen : null;
     if (attempt?.attempt_id !== before?.attempt_id) {
+      hasOutput = false;
       search?.stop();
       search = attempt && logSearch(source(), (offset) => goTo({ offset, found: true }), redraw);
       goTo(null);
@@ -45,12 +51,14 @@ export function logPane(task, redraw) {
   function progress({ end, complete, follows, problem, askedAt }) {
     if (askedAt != null && performance.now() - askedAt > SLOW_MS) return "waiting for the service";
     if (end == null || complete || problem) return null;
-    return follows ? "streaming" : "scroll for more";
+    if (!follows) return "scroll for more";
+    return attempt.stop_evidence == null && "streaming";
   }
 
   function draw() {
     const { lines, start, end, complete, problem, showEarlier } = reader;
     const nothing = end == null ? "Loading…" : complete ? "No output is stored for this try." : "No output yet.";
+    hasOutput ||= end > 0;
     render(pane, start > 0 && button("Show earlier lines", showEarlier, { class: "earlier" }), end > 0 && lines);
     return h(
       "div.log-frame",
@@ -59,7 +67,7 @@ export function logPane(task, redraw) {
         "header",
         h("h2", `Log of try ${attempt.try_number}`),
         h("span.muted", progress(reader)),
-        h(
+        hasOutput && h(
           "div.aside",
           search.form(),
           button("From the start", () => goTo({ offset: 0 }), QUIET),

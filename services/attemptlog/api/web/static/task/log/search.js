@@ -70,10 +70,13 @@ export function logSearch(source, goTo, redraw) {
     return [found, offset == null ? " in all that was stored when you searched." : ` in the first ${megabytes(offset)}.`];
   }
 
+  function row(line) {
+    const props = { type: "button", onclick: () => choose(line), "aria-current": line === search.chosen && "true" };
+    return h("li", h("button", props, excerpt(line.text, search.text)));
+  }
+
   function results() {
     if (!search) return null;
-    const row = (line) =>
-      h("li", h("button", { type: "button", onclick: () => choose(line), "aria-current": line === search.chosen && "true" }, excerpt(line.text, search.text)));
     return h(
       "section.log-matches",
       { "aria-label": "Matches" },
