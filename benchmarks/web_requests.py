@@ -129,7 +129,9 @@ def _others(old: TaskView, flaky: Task) -> list[Request]:
         Request("task: latest tries", "/ui/task", task, "tries"),
         Request("task: first tries", "/ui/task", task | {"try_number": 1}, "tries"),
         Request("task: decisions", "/ui/decisions", task, "decisions"),
-        Request("task: end of a 50 MB log", "/v1/logs", task | {"offset": -65536}, "text"),
+        Request("task: decisions of its first try", "/ui/decisions", task | {"try_number": 1}, "decisions"),
+        Request("task: end of a 50 MB log", "/v1/logs/earlier", task, "text"),
+        Request("task: the log at a match", "/v1/logs", task | {"offset": 25_000_000}, "text"),
         Request("task: middle of a 50 MB log", "/v1/logs/earlier", task | {"before": 25_000_000}, "text"),
         Request("task: search of the log", "/v1/logs/search", task | {"q": "long"}, "lines"),
     ]

@@ -1,6 +1,7 @@
 // A task's page: what it is waiting for, its tries with their logs, the timeline and the decisions.
 
 import { get, serverNow } from "../lib/api.js";
+import { connection } from "../lib/connection.js";
 import { h } from "../lib/dom.js";
 import { link, replaceRoute, taskLink, taskName } from "../lib/routes.js";
 import { badge } from "../lib/states.js";
@@ -47,7 +48,7 @@ export function taskPage(app, address) {
   }
 
   function draw() {
-    const stale = Boolean(app.problem) || serverNow() - Date.parse(known.now) > STALE_MS;
+    const stale = Boolean(connection.trouble) || serverNow() - Date.parse(known.now) > STALE_MS;
     const shown = { ...known, wanted, chosen: chosen(), stale };
     return [
       heading(known.task, controls(shown)),

@@ -3,9 +3,10 @@
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { ago, counted, elapsed, number } from "../lib/format.js";
-import { card, empty, taskLabel } from "../lib/parts.js";
+import { card, taskLabel } from "../lib/parts.js";
 import { link, taskKey } from "../lib/routes.js";
 import { TONES, stateName, tone } from "../lib/states.js";
+import { noTasksYet } from "./no-tasks.js";
 import { partitions, throughput } from "./pipeline.js";
 
 const MOST_CONCERNS = 50;
@@ -68,11 +69,6 @@ function counts(byState) {
     );
   const all = h("a", { href: link("tasks") }, counted(total, "task"));
   return card("Tasks by state", all, h("div.tiles", Object.keys(TONES).map(tile)));
-}
-
-export function noTasksYet() {
-  const example = h("code", "attemptlog run demo/first/hello -- echo hello");
-  return empty("No tasks yet", "A task appears here as soon as it is registered. To try one:", example);
 }
 
 function concerns(kind, found) {

@@ -24,7 +24,8 @@ async function download(source, attemptId) {
     Object.assign(document.createElement("a"), { href, download: name }).click();
     setTimeout(() => URL.revokeObjectURL(href), SAVING_MS);
   } catch (error) {
-    tell(openDialog(), "The log was not downloaded", h("p.subject", h("bdi", name)), h("p.notice.red", sentence(error.message)));
+    const words = [h("p.subject", h("bdi", name)), h("p.notice.red", sentence(error.message))];
+    tell(openDialog(), "The log was not downloaded", words);
   }
   received.delete(attemptId);
 }
