@@ -52,7 +52,7 @@ def create_app(context: ApiContext) -> ASGIApp:
     app.state.context = context
     app.state.stop_news = StopNews(context.gateway)
     app.add_exception_handler(AttemptlogError, error_response)
-    app.include_router(probe_routes(context.problems))
+    app.include_router(probe_routes(context.problems, public=True))
     for routes in (
         commands,
         tasks,

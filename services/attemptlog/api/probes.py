@@ -10,9 +10,11 @@ from attemptlog.base.halts import halted
 from attemptlog.base.metrics import exposition
 
 Problems = Callable[[], Awaitable[list[str]]]
+_ELSEWHERE = "`attemptlog status` and the log say why"
 
 
-def probe_routes(problems: Problems) -> APIRouter:
+def probe_routes(problems: Problems, *, public: bool = False) -> APIRouter:
+    """The reason for a halt can name any team's task, so it is left out on a `public` port, which users reach."""
     router = APIRouter(tags=["probes"])
 
     @router.get("/healthz")
@@ -23,7 +25,7 @@ def probe_routes(problems: Problems) -> APIRouter:
     async def ready() -> Response:
         found = await problems()
         body = {"status": "not ready" if found else "ready", "problems": found}
-        if partitions := halted():
+        if partitions := halted(_ELSEWHERE if public else None):
             body["halted"] = partitions
         return JSONResponse(body, 503 if found else 200)
 

@@ -20,5 +20,8 @@ def of(service: str) -> dict[int, str]:
     return {partition: reason for (halting, partition), reason in _reasons.items() if halting == service}
 
 
-def halted() -> list[str]:
-    return [f"{service}: partition {partition}: {reason}" for (service, partition), reason in sorted(_reasons.items())]
+def halted(in_place_of_reasons: str | None = None) -> list[str]:
+    return [
+        f"{service}: partition {partition}: {in_place_of_reasons or reason}"
+        for (service, partition), reason in sorted(_reasons.items())
+    ]
