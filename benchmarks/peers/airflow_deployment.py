@@ -57,14 +57,14 @@ class Airflow(ExitStack):
 
     def serve(self, *worker_options: str) -> None:
         """Returns when the API server, and an attemptlog worker with these options, are ready."""
+        options = ("--airflow-python", str(self.python), *worker_options)
+        worker = self._ours.spawn("worker", *options, env=self.workers_env | self._token("worker"))
+        self.processes["worker"] = self.enter_context(worker)
         self._install()
         self.start("db", "migrate").check(PATIENCE)
         api = self.start("api-server", "--host", "127.0.0.1", "--port", str(self._port), "--workers", "1")
         self.start("dags", "reserialize").check(PATIENCE)
         self.start_scheduler()
-        options = ("--airflow-python", str(self.python), *worker_options)
-        worker = self._ours.spawn("worker", *options, env=self.workers_env | self._token("worker"))
-        self.processes["worker"] = self.enter_context(worker)
         worker.wait_until(lambda: "is ready" in worker.log.read_text(), PATIENCE)
         api.wait_until(self._sign_in, PATIENCE)
 

@@ -12,7 +12,7 @@ def eventually(condition):
     deadline = time.monotonic() + PATIENCE
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition did not come true in time"
-        time.sleep(1)
+        time.sleep(0.5)
     return result
 
 
@@ -21,6 +21,9 @@ class Airflow(airflow_deployment.Airflow):
         super().__init__(*arguments)
         shutil.copytree(Path(__file__).with_name("dags"), self.dags, dirs_exist_ok=True)
         shutil.copy(ROOT / "examples/airflow/overlap.py", self.dags)
+        # Each of Airflow's commands spends a third of its start on collecting garbage.
+        (packages := self.folder / "packages").mkdir()
+        (packages / "sitecustomize.py").write_text("import gc; gc.set_threshold(200_000)")
         self.workers_env["FOLDER_OF_TEST"] = str(self.folder)
         self.env |= {
             "AIRFLOW__CORE__TEST_CONNECTION": "Enabled",

@@ -109,6 +109,7 @@ def test_an_adopted_task_is_cleared_without_overlap_and_the_history_says_by_whom
     eventually(lambda: airflow.tasks("stubborn")[0]["state"] == "running")
     eventually(lambda: "the first try is holding" in airflow.log("stubborn", "hold", 1))
     airflow.processes["scheduler"].kill()
+    airflow.env["AIRFLOW__ATTEMPTLOG__DRAIN"] = "12"
     scheduler = airflow.start_scheduler()
     scheduler.wait_until(lambda: "Adopted 1 " in scheduler.log.read_text(), PATIENCE)
     assert [(it["state"], it["try_number"]) for it in airflow.tasks("stubborn")] == [("running", 1)]

@@ -45,11 +45,14 @@ def main() -> None:
     sys.path[:] = [it for it in sys.path if Path(it).resolve() != here.resolve()]
     guardian, runner = _load(here.parent / "guardian.py"), _load(here / "runner.py")
     control = socket.socket(fileno=os.dup(0))
+    # Collecting during the imports would make them slower by half.
+    gc.disable()
     version = importlib.import_module("airflow").__version__
     _load(here / "warming.py").warm_up()
     runner.decoder()
     # Otherwise the first collection in each fork would touch, and so copy, all of Airflow.
     gc.freeze()
+    gc.enable()
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     control.sendall(f"{version}\n".encode())
     while descriptors := socket.recv_fds(control, 1, 3)[1]:
