@@ -15,6 +15,7 @@ if __name__ == "__main__" and not (sys.flags.isolated or getattr(sys.flags, "saf
     del sys.path[0]
 
 import configparser
+import gc
 import importlib.util
 import json
 import logging
@@ -50,12 +51,16 @@ class Workload:
 
     def supervise(self) -> int:
         self._configure()
+        # Collecting during these imports, and again at exit, would take a third of a short task's time.
+        gc.disable()
         # Old SDKs rely on this import to load their settings.
         import airflow  # noqa: F401
         from airflow.sdk.api.client import Client
         from airflow.sdk.api.datamodels import _generated as models
         from airflow.sdk.execution_time import supervisor
 
+        gc.freeze()
+        gc.enable()
         _quieten_supervisor()
         self.requests.take_over(Client)
         supervise = getattr(supervisor, "supervise_task", None) or supervisor.supervise
