@@ -1,26 +1,31 @@
 """The guardian, with no service."""
 
 import asyncio
+import gc
 import signal
 import uuid
+from contextlib import closing
 
 import psutil
 import pytest
+import uvloop
 
 from attemptlog.client.lease import Lease, heartbeat_interval
 from attemptlog.worker.ending import Ending
 from attemptlog.worker.guardian import now
+from attemptlog.worker.guardians import Guardians
 from attemptlog.worker.process_tree import process_tree
 from tests.worker.support import eventually
 
 
-def forked(argv, grace=0.3, linger=0.1):
+def forked(argv, grace=0.3, linger=0.1, guardians=None):
     identity = {"ATTEMPT_ID": str(uuid.uuid4()), "DISPATCH": "1", "TRY_NUMBER": "1"}
-    return process_tree(argv, {f"ATTEMPTLOG_{name}": value for name, value in identity.items()}, grace, linger=linger)
+    variables = {f"ATTEMPTLOG_{name}": value for name, value in identity.items()}
+    return process_tree(argv, variables, grace, linger=linger, start_guardian=guardians and guardians.start)
 
 
-async def run_to_end(argv):
-    async with forked(argv) as tree:
+async def run_to_end(argv, guardians=None):
+    async with forked(argv, guardians=guardians) as tree:
         tree.release()
         return await tree.ended, (await tree.output.read()).decode()
 
@@ -116,6 +121,56 @@ async def test_a_task_inherits_no_ignored_signal_and_no_descriptor_of_ours():
     _, output = await run_to_end(["sh", "-c", "grep SigIgn /proc/self/status; ls /proc/$$/fd; true"])
     _, ignored, *descriptors = output.split()
     assert (int(ignored, 16) & 0x7FFFFFFF, descriptors) == (0, ["0", "1", "2"])
+
+
+async def guardian_of_a_task(guardians):
+    ending, output = await run_to_end(["sh", "-c", "echo $PPID; ls /proc/$$/fd; true"], guardians)
+    guardian, *descriptors = output.split()
+    assert (ending, descriptors) == (Ending(0, None, None), ["0", "1", "2"])
+    return psutil.Process(int(guardian))
+
+
+async def test_a_guardian_takes_the_next_task_and_nothing_that_was_meant_for_the_last(witness):
+    with closing(Guardians()) as guardians:
+        guardian = await guardian_of_a_task(guardians)
+        async with forked(witness.argv(), guardians=guardians) as first:
+            first.release()
+            await asyncio.to_thread(witness.wait_for_tree)
+            first.fence(Lease(now(), now()))
+            assert (await first.ended).cause == "fenced"
+            async with forked(["sh", "-c", "sleep 0.1; echo $PPID"], guardians=guardians) as second:
+                first.stop(0)
+                second.release()
+                assert (await second.ended, int(await second.output.read())) == (Ending(0, None, None), guardian.pid)
+        assert await guardian_of_a_task(guardians) == guardian
+    await asyncio.to_thread(guardian.wait, 60)
+
+
+@pytest.mark.parametrize("harm", ["inner killed", "inner frozen", "outer killed"])
+async def test_a_guardian_that_was_harmed_while_idle_gets_no_task(harm):
+    with closing(Guardians()) as guardians:
+        inner = await guardian_of_a_task(guardians)
+        outer = inner.parent()
+        (outer if harm == "outer killed" else inner).send_signal(signal.SIGSTOP if "frozen" in harm else signal.SIGKILL)
+        await asyncio.to_thread(eventually, lambda: outer.status() == psutil.STATUS_ZOMBIE)
+        assert await guardian_of_a_task(guardians) != inner
+
+
+def test_tasks_leave_no_descriptor_open_in_the_worker_or_the_guardian():
+    async def counts():
+        with closing(Guardians()) as guardians:
+            guardian = await guardian_of_a_task(guardians)
+            before = psutil.Process().num_fds() + guardian.num_fds()
+            for _ in range(30):
+                await guardian_of_a_task(guardians)
+            return before, psutil.Process().num_fds() + guardian.num_fds()
+
+    gc.disable()
+    try:
+        before, after = uvloop.run(counts())
+    finally:
+        gc.enable()
+    assert after < before + 15
 
 
 @pytest.mark.parametrize("timeout", [1, 2, 30, 300, 86400])

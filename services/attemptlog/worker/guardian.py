@@ -1,8 +1,8 @@
-"""Runs one task, and sees to it that every process it starts ends. `process_tree.py` starts this file as a script.
+"""Runs one task at a time, and sees to it that every process it starts ends. `guardians.py` starts this as a script.
 
-It imports only the standard library, so that it starts fast. Standard input is a socket to the supervisor, with one
-JSON object a line. The supervisor sends the task, then any of {"go"}, {"lease"}, {"limit"} and {"stop"}. We answer
-with the task's pid, and with how it ended once nothing is left of its tree.
+It imports only the standard library, so that it forks fast. During a task, standard input is a socket to its
+supervisor, with one JSON object a line. The supervisor sends the task, then any of {"go"}, {"lease"}, {"limit"} and
+{"stop"}. We answer with the task's pid, and with how it ended once nothing is left of its tree.
 
 There are two of us, parent and child. Both adopt orphans, so the parent inherits the tree if the child is killed.
 """
@@ -13,6 +13,7 @@ import json
 import os
 import select
 import signal
+import socket
 import sys
 import time
 from collections.abc import Callable
@@ -24,6 +25,8 @@ _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _IGNORED = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGQUIT, signal.SIGPIPE, signal.SIGXFSZ)
 _GRACE_WITHOUT_SUPERVISOR = 1.0
 _LINUX = sys.platform == "linux"
+# Looked up once, because whatever a fork does before it executes the task is slow: it copies each page that it touches.
+_PRCTL = ctypes.CDLL(None).prctl if _LINUX else None
 # Turns this process into the task. It returns only if it fails, with the reason.
 Execute = Callable[[str, list[str], dict[str, str], str | None], str]
 
@@ -34,7 +37,7 @@ def now() -> float:
 
 
 def _prctl(option: int, value: int) -> None:
-    if _LINUX and ctypes.CDLL(None).prctl(option, ctypes.c_ulong(value), 0, 0, 0) != 0:
+    if _PRCTL is not None and _PRCTL(option, ctypes.c_ulong(value), 0, 0, 0) != 0:
         raise OSError(f"prctl({option}) was refused")
 
 
@@ -78,6 +81,16 @@ def _reap(statuses: dict[int, int], task: int | None) -> bool:
     return True
 
 
+def _read_line(source: int) -> bytes:
+    """For a sender that waits after its line. Empty if that has gone."""
+    line = b""
+    while not line.endswith(b"\n"):
+        if not (part := _receive(source)):
+            return b""
+        line += part
+    return line
+
+
 def _fork_task(
     execute: Execute, program: str, argv: list[str], env: dict[str, str], cwd: str | None
 ) -> tuple[int, int, int]:
@@ -94,7 +107,7 @@ def _fork_task(
         os.dup2(os.open(os.devnull, os.O_RDONLY), _LIFELINE)
         for number in _IGNORED:
             signal.signal(number, signal.SIG_DFL)
-        if more := os.fdopen(gate_out, "rb").readline():
+        if more := _read_line(gate_out):
             os.write(failure_in, execute(program, argv, env | json.loads(more), cwd).encode(errors="replace"))
     finally:
         os._exit(127)
@@ -147,7 +160,7 @@ class _Guard:
             if woken in ready:
                 os.read(woken, 4096)
             if _LIFELINE in ready:
-                if not (received := _receive()):
+                if not (received := _receive(_LIFELINE)):
                     sources.remove(_LIFELINE)
                     self.stop("abandoned", min(self.grace, _GRACE_WITHOUT_SUPERVISOR))
                 *lines, unread = (unread + received).split(b"\n")
@@ -157,6 +170,9 @@ class _Guard:
             _signal_tree(self.pid, signal.SIGKILL)
         error = os.read(self.failure, 4096).decode() or None
         _tell(status=self.statuses[self.pid], cause=self.cause, error=error, leftovers=self.leftovers)
+        signal.set_wakeup_fd(-1)
+        for descriptor in (woken, wake, self.gate, self.failure):
+            os.close(descriptor)
 
     def obey(
         self,
@@ -204,9 +220,9 @@ class _Guard:
             _signal_tree(self.pid, signal.SIGTERM, signal.SIGCONT)
 
 
-def _receive() -> bytes:
+def _receive(source: int) -> bytes:
     try:
-        return os.read(_LIFELINE, 65536)
+        return os.read(source, 65536)
     except OSError:
         return b""
 
@@ -221,22 +237,50 @@ def _back_up(guard: int) -> None:
     _tell(status=-signal.SIGKILL, cause="unguarded", error=None)
 
 
-def main(execute: Execute = _execute) -> None:
+def _become_the_guard() -> None:
+    """Returns only in the child. The parent stays behind to back it up."""
     for number in _IGNORED:
         signal.signal(number, signal.SIG_IGN)
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    # The supervisor sends nothing more until it has the pid, so this reads no further than the task.
-    if not (task := sys.stdin.buffer.readline()):
-        return
     _prctl(_PR_SET_CHILD_SUBREAPER, 1)
     if guard := os.fork():
         _back_up(guard)
-    else:
-        os.setsid()
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+        os._exit(0)
+    os.setsid()
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def _guard_one_task(execute: Execute) -> None:
+    # The supervisor sends nothing more until it has the pid, so this reads no further than the task.
+    if task := _read_line(_LIFELINE):
         _Guard(execute, **json.loads(task)).watch()
+
+
+def _attach(lifeline: int, output: int) -> None:
+    for source, target in ((lifeline, _LIFELINE), (output, 1), (output, 2)):
+        os.dup2(source, target)
+
+
+def main(execute: Execute) -> None:
+    """For one task, whose lifeline and output are our standard streams already."""
+    _become_the_guard()
+    _guard_one_task(execute)
+    os._exit(0)
+
+
+def _serve() -> None:
+    """Standard input is a socket that brings each task's lifeline and output."""
+    control, nothing = socket.socket(fileno=os.dup(0)), os.open(os.devnull, os.O_RDWR)
+    _attach(nothing, nothing)
+    _become_the_guard()
+    while descriptors := socket.recv_fds(control, 1, 2)[1]:
+        _attach(*descriptors)
+        for descriptor in descriptors:
+            os.close(descriptor)
+        _guard_one_task(_execute)
+        _attach(nothing, nothing)
     os._exit(0)
 
 
 if __name__ == "__main__":
-    main()
+    _serve()

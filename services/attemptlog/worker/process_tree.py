@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import json
 import os
+import resource
 import secrets
 import shutil
 import signal
 import socket
-import subprocess
 import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
@@ -21,6 +21,7 @@ from attemptlog.base.errors import AttemptlogError
 from attemptlog.client.lease import Lease
 from attemptlog.worker import guardian
 from attemptlog.worker.ending import Ending
+from attemptlog.worker.guardians import Guardians, KeptGuardian
 
 _IDENTITY = ("ATTEMPTLOG_ATTEMPT_ID", "ATTEMPTLOG_DISPATCH")
 # For children that are still finishing the first process's work when it exits, as those of `> >(gzip > out)` are.
@@ -41,6 +42,14 @@ class Guardian(Protocol):
 
 # Given the guardian's end of the lifeline, and its environment.
 StartGuardian = Callable[[socket.socket, Mapping[str, str]], Awaitable[Guardian]]
+
+
+class _ClosingAtTheEnd(asyncio.StreamReaderProtocol):
+    """uvloop would keep the pipe open, and the garbage collector then closes a number that may be another's by then."""
+
+    def eof_received(self) -> bool:
+        super().eof_received()
+        return False
 
 
 class ProcessTree:
@@ -95,13 +104,16 @@ async def process_tree(
     task = {"program": _program(argv[0]), "argv": list(argv), "env": inherited | dict(variables), "cwd": cwd}
     loop, reader = asyncio.get_running_loop(), output or asyncio.StreamReader()
     with contextlib.ExitStack() as stack:
+        start_guardian = start_guardian or stack.enter_context(contextlib.closing(Guardians())).start
         try:
             # Not an asyncio stream: a failed write would close that, and lose the guardian's last words.
             ours, theirs = socket.socketpair()
             stack.enter_context(ours).setblocking(False)
             with theirs:
-                process = await (start_guardian or _start_guardian)(theirs, inherited)
-            await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(reader), process.stdout)
+                process = await start_guardian(theirs, inherited)
+            if isinstance(process, KeptGuardian):
+                stack.callback(process.pool.dismiss_if_assigned, process, theirs)
+            await loop.connect_read_pipe(lambda: _ClosingAtTheEnd(reader), process.stdout)
             await loop.sock_sendall(ours, _line(**task, grace=grace, linger=linger))
             if (pid := json.loads(await next_line(ours) or "{}").get("pid")) is None:
                 raise OSError((await reader.read(65536)).decode(errors="replace")[-500:])
@@ -120,18 +132,6 @@ def _program(name: str) -> str:
     return str(Path(found).absolute()) if (found := shutil.which(name)) else ""
 
 
-async def _start_guardian(lifeline: socket.socket, env: Mapping[str, str]) -> Guardian:
-    return subprocess.Popen(
-        [sys.executable, "-I", "-S", guardian.__file__],
-        stdin=lifeline.fileno(),
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        env=env,
-        # A signal to our process group must not reach the guardian, which has to outlive us.
-        start_new_session=True,
-    )
-
-
 def _line(**message: object) -> bytes:
     return json.dumps(message).encode() + b"\n"
 
@@ -141,17 +141,24 @@ async def next_line(lifeline: socket.socket) -> bytes:
     line = b""
     while not line.endswith(b"\n"):
         try:
-            byte = await asyncio.get_running_loop().sock_recv(lifeline, 1)
+            if not (byte := await asyncio.get_running_loop().sock_recv(lifeline, 1)):
+                return b""
+            line += byte
+            if byte != b"\n":
+                with contextlib.suppress(BlockingIOError):
+                    # What follows the line is left for the next call.
+                    waiting = lifeline.recv(4096, socket.MSG_PEEK)
+                    line += lifeline.recv(waiting.find(b"\n") + 1 or len(waiting))
         except ConnectionError:
             return b""
-        if not byte:
-            return b""
-        line += byte
     return line
 
 
 async def _ending(lifeline: socket.socket, process: Guardian, mark: int | None, variables: Mapping[str, str]) -> Ending:
     line = await next_line(lifeline)
+    if line and isinstance(process, KeptGuardian):
+        process.pool.take_back(process)
+        return Ending(**json.loads(line))
     while not line and await asyncio.to_thread(_kill_marked, mark, variables):
         await asyncio.sleep(0.02)
     while process.poll() is None:
@@ -165,10 +172,10 @@ def _mark(pid: int) -> int | None:
 
     The environment would not do for a forked task: all that others can read of it is the fork server's.
     """
-    if psutil.LINUX:
-        with contextlib.suppress(psutil.Error, OSError, ValueError):
-            process, mark = psutil.Process(pid), 2**61 + secrets.randbits(61)
-            process.rlimit(psutil.RLIMIT_LOCKS, (mark, process.rlimit(psutil.RLIMIT_LOCKS)[1]))
+    if sys.platform == "linux":
+        with contextlib.suppress(OSError, ValueError):
+            mark = 2**61 + secrets.randbits(61)
+            resource.prlimit(pid, psutil.RLIMIT_LOCKS, (mark, resource.prlimit(pid, psutil.RLIMIT_LOCKS)[1]))
             return mark
     return None
 
