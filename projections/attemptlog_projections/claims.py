@@ -2,19 +2,20 @@
 
 from collections.abc import Collection, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
-from sqlalchemy import Select, and_, false, literal, or_, select, true, tuple_, union_all
+from sqlalchemy import Executable, and_, bindparam, false, or_, select, true, tuple_, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog_events.reach import Reach
 from attemptlog_events.task import Task
-from attemptlog_projections.queries import is_task
 from attemptlog_projections.reach import within
 from attemptlog_projections.rows import task_columns, task_of
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
 
+_MOST_LINES = 512
 _LIVE = TABLES.live
 _WITHIN_A_PRIORITY = _LIVE.c[("state_since", *TASK_COLUMNS)]
 _COLUMNS = _LIVE.c[(*TASK_COLUMNS, "priority", "state_since", "attempt_id", "dispatch", "log_partition", "policy")]
@@ -50,25 +51,37 @@ class Line(NamedTuple):
 
 async def next_in_line(connection: AsyncConnection, line: Line, after: Turn | None, limit: int) -> list[Waiting]:
     """By priority, and then the longest wait first."""
-    first = _rows_of(line).order_by(_LIVE.c.priority.desc(), *_WITHIN_A_PRIORITY).limit(limit)
+    first, later = _pages(line, limit)
     if after is None:
-        return await _read(connection, line, first)
-    last = (literal(after.since, _LIVE.c.state_since.type), *map(literal, after.ids))
-    later = (_LIVE.c.state_since >= after.since, tuple_(*_WITHIN_A_PRIORITY) > tuple_(*last))
+        return _waiting(line, (await connection.execute(first)).mappings().all())
+    place = dict(zip(_WITHIN_A_PRIORITY.keys(), (after.since, *after.ids), strict=True))
+    rows = await connection.execute(later, place | {"priority": -after.minus_priority})
+    return _waiting(line, rows.mappings().all())[:limit]
+
+
+async def those_in_line(connection: AsyncConnection, line: Line, attempts: Collection[UUID]) -> list[Waiting]:
+    rows = await connection.execute(_by_attempt(line), {"attempts": list(attempts)})
+    return _waiting(line, [row for row in rows.mappings() if row["in_line"]])
+
+
+# Building a query takes longer than running it.
+@lru_cache(_MOST_LINES)
+def _pages(line: Line, limit: int) -> tuple[Executable, Executable]:
+    """The query for the first page, and that for the page after a turn."""
+    first = select(*_COLUMNS).where(*_conditions(line)).order_by(_LIVE.c.priority.desc(), *_WITHIN_A_PRIORITY)
+    first, priority = first.limit(limit), bindparam("priority", type_=_LIVE.c.priority.type)
+    last = [bindparam(column.name, type_=column.type) for column in _WITHIN_A_PRIORITY]
+    later = (_LIVE.c.state_since >= last[0], tuple_(*_WITHIN_A_PRIORITY) > tuple_(*last))
     # The index runs down one column and up the next, so no single comparison can seek in it.
-    parts = (first.where(_LIVE.c.priority == -after[0], *later), first.where(_LIVE.c.priority < -after[0]))
-    return (await _read(connection, line, union_all(*(select(part.subquery()) for part in parts))))[:limit]
+    parts = (first.where(_LIVE.c.priority == priority, *later), first.where(_LIVE.c.priority < priority))
+    return first, union_all(*(select(part.subquery()) for part in parts))
 
 
-async def those_in_line(connection: AsyncConnection, line: Line, tasks: Collection[Task]) -> list[Waiting]:
-    # Looked up by key alone, or the database might choose to walk the whole line.
-    named = select(_LIVE).where(or_(*(and_(*is_task(_LIVE, task)) for task in tasks)))
-    query = named.with_only_columns(*_COLUMNS, and_(*_conditions(line)).label("in_line"))
-    return _waiting(line, [row for row in (await connection.execute(query)).mappings() if row["in_line"]])
-
-
-def _rows_of(line: Line) -> Select[Any]:
-    return select(*_COLUMNS).where(*_conditions(line))
+@lru_cache(_MOST_LINES)
+def _by_attempt(line: Line) -> Executable:
+    # Looked up by id alone, or the database might choose to walk the whole line.
+    named = _LIVE.c.attempt_id.in_(bindparam("attempts", expanding=True))
+    return select(*_COLUMNS, and_(*_conditions(line)).label("in_line")).where(named)
 
 
 def _conditions(line: Line) -> list[Any]:
@@ -77,10 +90,6 @@ def _conditions(line: Line) -> list[Any]:
     )
     elsewhere = [_LIVE.c.log_partition.not_in(sorted(line.except_partitions))] if line.except_partitions else []
     return [_LIVE.c.claimable, _LIVE.c.queue == line.queue, or_(false(), *mentioned), *elsewhere, within(line.reach)]
-
-
-async def _read(connection: AsyncConnection, line: Line, query: Any) -> list[Waiting]:
-    return _waiting(line, (await connection.execute(query)).mappings().all())
 
 
 def _waiting(line: Line, rows: Sequence[Any]) -> list[Waiting]:

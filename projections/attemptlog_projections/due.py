@@ -5,7 +5,7 @@ from contextlib import aclosing
 from datetime import UTC, datetime, timedelta
 from typing import Any, Final, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, and_, bindparam, delete, exists, func, or_, select, union_all
+from sqlalchemy import ColumnElement, Select, and_, bindparam, delete, func, or_, select, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog_events.rules.clock import TOLERANCE
@@ -60,7 +60,6 @@ def _rows(conditions: Sequence[ColumnElement[bool]], *more: Any) -> Any:
 _DUE_PARTITIONS, _DUE_ROWS = _partitions(_DUE), _rows(_DUE)
 _OVERDUE_PARTITIONS = _partitions(_OVERDUE)
 _OVERDUE_ROWS = _rows(_OVERDUE, _EXECUTOR_TIMEOUT.label("executor_timeout"), _ORPHANS_BEFORE.label("orphans_before"))
-_UNDER_WAY = select(exists().where(_LIVE.c.runnable, _LIVE.c.state.in_(("queued", "running", "restarting"))))
 
 
 class Overdue(NamedTuple):
@@ -69,11 +68,6 @@ class Overdue(NamedTuple):
     executor_timeout: float | None = None
     # How many of the last ORPHANS_IN_A_ROW tries were orphans.
     orphans_before: int = 0
-
-
-async def any_under_way(connection: AsyncConnection) -> bool:
-    """Whether any task with a `run` is in a worker's hands."""
-    return bool(await connection.scalar(_UNDER_WAY))
 
 
 async def partitions_to_schedule(connection: AsyncConnection, now: datetime, known: Collection[int]) -> list[int]:

@@ -2,8 +2,9 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from collections.abc import AsyncGenerator, Callable, Hashable, Iterable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -57,31 +58,45 @@ class Lanes:
         self._client, self._group, self._find, self._on_outage, self._pause = client, group, find, on_outage, pause
         self._reading = asyncio.Lock()
         self._failing: set[int] = set()
+        self._woken: defaultdict[int, asyncio.Event] = defaultdict(asyncio.Event)
 
     def start(self, partitions: Iterable[int]) -> None:
         for partition in set(partitions) - self.open:
             self.open.add(partition)
             self._group.create_task(self._run(partition))
 
+    def wake(self, partitions: Iterable[int]) -> None:
+        """Has them look at once, since their tables have changed."""
+        for partition in partitions:
+            self._woken[partition].set()
+            self.start([partition])
+
     async def _run(self, partition: int) -> None:
         quiet: dict[Hashable, _Quiet] = {}
         # Each try reads the tables anew, since a timeout that was right before an outage is not right after it.
         one_round, on_outage = partial(self._round, partition, quiet), partial(self._note_outage, partition)
-        while (pause := await retrying(one_round, on_outage=on_outage)) is not None:
+        woken = self._woken[partition]
+        while True:
+            woken.clear()
+            pause = await retrying(one_round, on_outage=on_outage)
             self._failing.discard(partition)
-            await asyncio.sleep(pause)
-        self._failing.discard(partition)
+            if pause is None and not woken.is_set():
+                break
+            if pause:
+                await asyncio.sleep(pause)
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(woken.wait(), self._pause - pause)
         self.open.discard(partition)
 
     async def _round(self, partition: int, quiet: dict[Hashable, _Quiet]) -> float | None:
-        """The pause before the next round, or None if the partition needs none."""
+        """The least pause before the next round, or None if the partition needs none."""
         try:
             async with self._reading:
                 began = time.monotonic()
                 fresh = await self._fresh_proposals(partition, quiet, began)
             if not fresh:
                 # Many rows that must still wait are slow to read, and must not keep the database busy.
-                return None if fresh is None else max(self._pause, 4 * (time.monotonic() - began))
+                return None if fresh is None else 4 * (time.monotonic() - began)
             decisions = await self._client.send_all(it.command for it in fresh if it.command is not None)
         except Misconfigured as error:
             raise Unavailable(str(error)) from error

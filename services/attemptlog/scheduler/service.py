@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncGenerator, Awaitable, Callable
 from contextlib import aclosing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import structlog
@@ -19,16 +19,16 @@ from attemptlog.base.settings import Settings
 from attemptlog.base.tokens import Tokens
 from attemptlog.client.client import Client
 from attemptlog.scheduler import proposals
+from attemptlog.scheduler.alertness import AT_REST_SECONDS, BUSY_SECONDS, Alertness
 from attemptlog.scheduler.availability import Availability
 from attemptlog.scheduler.lanes import Lanes, Proposal, situation_of
 from attemptlog.scheduler.locks import LockKeeper
 from attemptlog.tables.database import database_errors, reading
 from attemptlog_projections import due, workloads
+from attemptlog_projections.locks import any_in_use
 
-# While a task is under way, its replacement or retry may be due at any moment.
-_SCHEDULE_SECONDS = 0.1
-_SCHEDULE_SECONDS_AT_REST = 0.4
 _TIMEOUT_SECONDS = 1.0
+_SOON = timedelta(seconds=AT_REST_SECONDS)
 _TIDY_SECONDS = 3600
 _TOKEN_LIFETIME = 10 * 365 * 86400
 _WILDCARDS = {"0.0.0.0": "127.0.0.1", "::": "::1"}
@@ -45,6 +45,7 @@ class SchedulerService:
         self._settings = settings.model_copy(update={"url": _api_url(settings, own_api), "token": token})
         self._problems: dict[str, str | None] = dict.fromkeys(("schedule", "locks", "timeouts"), "is starting")
         self._availability = Availability()
+        self._alertness = Alertness()
         self._tidied_at = time.monotonic()
 
     def problem(self) -> str | None:
@@ -52,16 +53,18 @@ class SchedulerService:
 
     async def run(self) -> None:
         async with Client.through_api(self._settings, patience=0) as client, task_group() as group:
-            scheduling = Lanes(client, group, self._to_schedule, self._availability.note_outage, _SCHEDULE_SECONDS)
+            scheduling = Lanes(client, group, self._to_schedule, self._availability.note_outage, BUSY_SECONDS)
             timing_out = Lanes(client, group, self._to_time_out, self._availability.note_outage, _TIMEOUT_SECONDS)
+            keeper = LockKeeper(self._engine, client.send, group)
+            group.create_task(self._alertness.listen(client, scheduling.wake))
             group.create_task(self._repeat("schedule", partial(self._look_for_due, scheduling)))
             group.create_task(self._repeat("timeouts", partial(self._look_for_overdue, client, timing_out)))
-            group.create_task(self._repeat("locks", LockKeeper(self._engine, client.send, group).round))
+            group.create_task(self._repeat("locks", partial(self._look_at_locks, keeper)))
 
-    async def _repeat(self, name: str, one_round: Callable[[], Awaitable[float]]) -> None:
-        """A round returns the pause before the next."""
+    async def _repeat(self, name: str, one_round: Callable[[], Awaitable[float | None]]) -> None:
+        """A round returns the pause before the next, or None if it has nothing to wait for."""
 
-        async def once() -> float:
+        async def once() -> float | None:
             try:
                 return await one_round()
             except Misconfigured as error:
@@ -77,14 +80,20 @@ class SchedulerService:
         while True:
             pause = await retrying(once, on_outage=note_outage)
             self._problems[name] = None
-            await asyncio.sleep(pause)
+            await (self._alertness.rest() if pause is None else asyncio.sleep(pause))
 
-    async def _look_for_due(self, lanes: Lanes) -> float:
+    async def _look_for_due(self, lanes: Lanes) -> float | None:
         async with reading(self._engine) as connection:
-            partitions = await due.partitions_to_schedule(connection, clock.now(), lanes.open)
-            is_busy = partitions or lanes.open or await due.any_under_way(connection)
-        lanes.start(partitions)
-        return _SCHEDULE_SECONDS if is_busy else _SCHEDULE_SECONDS_AT_REST
+            if not await due.partitions_to_schedule(connection, clock.now() + _SOON, lanes.open):
+                return BUSY_SECONDS if lanes.open else None
+            lanes.start(await due.partitions_to_schedule(connection, clock.now(), lanes.open))
+        return BUSY_SECONDS
+
+    async def _look_at_locks(self, keeper: LockKeeper) -> float | None:
+        async with reading(self._engine) as connection:
+            if not await any_in_use(connection):
+                return None
+        return await keeper.round()
 
     async def _look_for_overdue(self, client: Client, lanes: Lanes) -> float:
         self._availability.note_answer(await client.api.get("/v1/availability"))

@@ -3,7 +3,7 @@
 import threading
 import time
 from bisect import bisect_left, insort
-from collections import OrderedDict
+from operator import attrgetter
 from uuid import UUID
 
 from attemptlog.task_logs.objects import DATA, END, GAP, Chunk, Objects
@@ -74,13 +74,13 @@ class Indexes:
     def __init__(self, objects: Objects) -> None:
         self._objects = objects
         self._lock = threading.Lock()
-        self._known: OrderedDict[UUID, Index] = OrderedDict()
+        self._known: dict[UUID, Index] = {}
 
     def of(self, attempt_id: UUID) -> Index:
         with self._lock:
             index = self._known.pop(attempt_id, None) or Index(self._objects, attempt_id)
-            chunks = sum(len(other.chunks) for other in self._known.values())
+            chunks = sum(map(len, map(attrgetter("chunks"), self._known.values())))
             while len(self._known) >= _MOST_LOGS or (self._known and chunks > _MOST_CHUNKS):
-                chunks -= len(self._known.popitem(last=False)[1].chunks)
+                chunks -= len(self._known.pop(next(iter(self._known))).chunks)
             self._known[attempt_id] = index
             return index

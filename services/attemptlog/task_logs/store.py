@@ -14,6 +14,8 @@ from attemptlog.task_logs.objects import DATA, END, GAP, Chunk, Objects
 
 _MIB = 1024 * 1024
 CHUNK_BYTES = _MIB
+# A whole log of up to this size may share a request with others.
+SHORT_LOG_BYTES = 16 * 1024
 _LEAST_CAP = 4 * CHUNK_BYTES
 # On a small disk, what one try may take of it and what is left free are shares of its size.
 _TRIES_TO_FILL_A_DISK = 10

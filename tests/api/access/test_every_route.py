@@ -76,6 +76,7 @@ def questions(team, method, path, parameters):
         "/v1/attempt-tokens": [{"task": task, "attempt_id": attempt_id, "dispatch": 1}],
         "/v1/stops": [{"attempts": [{"attempt_id": attempt_id, "dispatch": 1}], "executor": team.worker}],
         "/v1/heartbeats": [{"heartbeats": [{"token": attempt_id} | OWNER]}],
+        "/v1/short-logs": [{"logs": [{"attempt_id": attempt_id, "dispatch": 1, "data": ""}]}],
         "/v1/executors": [{"name": team.worker, "timeout": 0}],
         "/execution/task-instances/{attempt_id}/run": [started | OWNER],
         "/execution/task-instances/{attempt_id}/heartbeat": [OWNER],

@@ -14,7 +14,7 @@ from attemptlog.base.tokens import ATTEMPT_LIFETIME
 from attemptlog_events.fields import Count, Seconds
 from attemptlog_events.task import Task
 
-_LONGEST_LIFETIME = 7 * 86400
+LONGEST_LIFETIME = 7 * 86400
 
 
 class TokenRequest(BaseModel):
@@ -44,6 +44,6 @@ async def mint_attempt_token(request: Request, context: Context, caller: Limited
     """
     wanted = await read_model(request, TokenRequest)
     await require_tasks(context, caller.reach, [wanted.task])
-    lifetime = min(wanted.lifetime or ATTEMPT_LIFETIME, _LONGEST_LIFETIME)
+    lifetime = min(wanted.lifetime or ATTEMPT_LIFETIME, LONGEST_LIFETIME)
     attempt = wanted.attempt_id, wanted.task, wanted.dispatch
     return AttemptToken(token=context.tokens.mint_for_attempt(*attempt, lifetime, using=caller))

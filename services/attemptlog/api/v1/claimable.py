@@ -1,7 +1,7 @@
 """GET /v1/claimable, where workers wait for work."""
 
-import asyncio
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -12,20 +12,15 @@ from pydantic import BaseModel, Field
 from attemptlog.api.shared.auth import LimitedWorker
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import Limit
-from attemptlog.api.v1.offers.board import Board, Wish
+from attemptlog.api.v1.attempt_tokens import LONGEST_LIFETIME
+from attemptlog.api.v1.offers.board import Wish, board_of
 from attemptlog.api.v1.offers.run_filter import RunFilter, run_in
 from attemptlog.api.v1.offers.search import within_bytes
-from attemptlog.base.aio import task_group
+from attemptlog.api.v1.offers.waiting import LONGEST_WAIT, long_poll
 from attemptlog_events.fields import Name, Text
 from attemptlog_events.policy import DEFAULT_QUEUE
 from attemptlog_events.task import Task
 from attemptlog_projections.claims import Waiting
-
-# Less than the time that a stopping server gives to the requests in flight.
-_LONGEST_WAIT = 4
-# A flood of other workers' tasks must not make a poll a busy loop.
-_LEAST_PAUSE = 0.02
-_LONGEST_PAUSE = 0.5
 
 router = APIRouter(prefix="/v1")
 
@@ -38,6 +33,7 @@ class Offer(BaseModel):
     queue: str
     priority: int
     partition: int
+    token: str | None = Field(None, description="For the dispatch that a claim would make, if `tokens` asks for it")
 
 
 class Offers(BaseModel):
@@ -71,58 +67,29 @@ async def _wish(
 async def list_claimable(
     request: Request,
     context: Context,
+    caller: LimitedWorker,
     wish: Annotated[Wish, Depends(_wish)],
-    wait: Annotated[float, Query(ge=0, le=_LONGEST_WAIT, description="Seconds to wait if there is none")] = 0,
+    wait: Annotated[float, Query(ge=0, le=LONGEST_WAIT, description="Seconds to wait if there is none")] = 0,
+    tokens: Annotated[int | None, Query(ge=1, le=LONGEST_LIFETIME, description="Seconds that tokens last")] = None,
 ) -> Response:
     """Scheduled attempts that match, by priority and then oldest first. An accepted `queue` claims one."""
-    if not hasattr(state := request.app.state, "board"):
-        state.board = Board(context)
+    board = board_of(request, context)
     if not wait:
         await context.freshen(None)
-    found = await _wait_for_offers(request, state.board, wish, wait)
+    look = partial(board.offers, wish)
+    found = await long_poll(request, wait, look, lambda: board.journal.news, board.awaits_the_tables) or []
     if wish.runs.first_release and len(found) < wish.limit:
         # Such a worker drops what it cannot read and polls again at once, so that comes last, and after the wait.
         taken = {it.attempt_id for it in found}
         any_run = wish._replace(runs=replace(wish.runs, first_release=False))
-        others = [it for it in await state.board.offers(any_run) if it.attempt_id not in taken]
+        others = [it for it in await board.offers(any_run) if it.attempt_id not in taken]
         found = sorted(within_bytes((found + others)[: wish.limit]))
-    return Response(msgspec.json.encode({"attempts": list(map(_offer, found))}), media_type="application/json")
-
-
-async def _wait_for_offers(request: Request, board: Board, wish: Wish, wait: float) -> list[Waiting]:
-    deadline, pause = asyncio.get_running_loop().time() + wait, _LEAST_PAUSE
-    while True:
-        news = board.journal.news
-        awaited = board.awaits_the_tables()
-        if found := await board.offers(wish):
-            return found
-        # While the tables lag, no news will say that they have caught up.
-        patience = pause - _LEAST_PAUSE if awaited or board.awaits_the_tables() else None
-        try:
-            async with asyncio.timeout_at(deadline):
-                await asyncio.sleep(_LEAST_PAUSE)
-                if not await _is_still_asking(request, news, patience):
-                    return []
-        except TimeoutError:
-            return []
-        pause = _LEAST_PAUSE if news.is_set() else min(2 * pause, _LONGEST_PAUSE)
-
-
-async def _is_still_asking(request: Request, news: asyncio.Event, patience: float | None) -> bool:
-    """Waits for news. A poll that nobody awaits any more would hold up the server's stop."""
-
-    async def until_hung_up() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-        hung_up.set()
-
-    hung_up = asyncio.Event()
-    async with task_group() as group:
-        waits = [group.create_task(until_hung_up()), group.create_task(news.wait())]
-        await asyncio.wait(waits, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-        for each in waits:
-            each.cancel()
-    return not hung_up.is_set()
+    offers = list(map(_offer, found))
+    if tokens is not None:
+        mint = partial(context.tokens.mint_for_attempt, lifetime=tokens, using=caller)
+        for offer, it in zip(offers, found, strict=True):
+            offer["token"] = mint(it.attempt_id, it.task, it.dispatch + 1)
+    return Response(msgspec.json.encode({"attempts": offers}), media_type="application/json")
 
 
 def _offer(waiting: Waiting) -> dict[str, Any]:

@@ -25,7 +25,7 @@ from attemptlog_projections.progress import Progress, attempt_progress
 LARGEST_OFFSET = 10**15 - 1
 BINARY = {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}}
 # As long as a worker keeps trying after its report.
-_LATE_UPLOADS = timedelta(minutes=10)
+LATE_UPLOADS = timedelta(minutes=10)
 _RENEWED_AFTER_SHARE = 0.02
 
 router = APIRouter()
@@ -81,11 +81,12 @@ async def _store(
             raise ChunkRefused("the try ended over ten minutes ago, so its log is complete")
     except ChunkRefused as refusal:
         raise HTTPException(409, str(refusal)) from None
-    await _take_back_if_forgotten(context, chunk[0])
+    if await delete_if_forgotten(context, chunk[0]):
+        raise NotFound(f"no task has the attempt {chunk[0]}")
     return progress
 
 
-async def _take_back_if_forgotten(context: ApiContext, attempt_id: UUID) -> None:
+async def delete_if_forgotten(context: ApiContext, attempt_id: UUID) -> bool:
     """Asked after the write: a task that is not forgotten by then has its log deleted later, with this chunk."""
     forgotten = False
     # An operator's upload needs no database. A trim deletes the log once more.
@@ -94,7 +95,7 @@ async def _take_back_if_forgotten(context: ApiContext, attempt_id: UUID) -> None
             forgotten = await is_forgotten(connection, attempt_id)
     if forgotten:
         await in_thread(UPLOADS, lambda: open_store(context.settings).delete(attempt_id))
-        raise NotFound(f"no task has the attempt {attempt_id}")
+    return forgotten
 
 
 def _require_scope(holder: Principal | AttemptGrant, attempt_id: UUID, dispatch: int) -> None:
@@ -134,7 +135,7 @@ async def _progress_in_reach(
 
 def _is_in_time(holder: Principal | AttemptGrant, progress: Progress) -> bool:
     """A token from before the end is that of the worker which ran it, and which may have been cut off since."""
-    if progress.ended_at is None or clock.now() - progress.ended_at < _LATE_UPLOADS:
+    if progress.ended_at is None or clock.now() - progress.ended_at < LATE_UPLOADS:
         return True
     # `issued` is rounded down to a second.
     return isinstance(holder, AttemptGrant) and holder.issued + 1 <= progress.ended_at.timestamp()

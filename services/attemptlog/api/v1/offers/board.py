@@ -8,10 +8,12 @@ from functools import lru_cache
 from typing import NamedTuple
 from uuid import UUID
 
+from fastapi import Request
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog.api.shared.context import ApiContext
 from attemptlog.api.v1.offers.journal import Journal, Sequences
+from attemptlog.api.v1.offers.recent_claims import RecentClaims
 from attemptlog.api.v1.offers.run_filter import RunFilter
 from attemptlog.api.v1.offers.search import Search, within_bytes
 from attemptlog.tables.database import reading
@@ -36,7 +38,8 @@ class Wish(NamedTuple):
 class Board:
     def __init__(self, context: ApiContext) -> None:
         self.journal = Journal(context.log.partitions)
-        context.gateway.listeners.append(self.journal.note)
+        self.claims = RecentClaims()
+        context.gateway.listeners += self.journal.note, self.claims.note
         self._context = context
         self._search = lru_cache(_MOST_SEARCHES)(self._new_search)
         self._connections = asyncio.Semaphore(_CONNECTIONS)
@@ -45,7 +48,7 @@ class Board:
         self._projected_at = 0.0
 
     async def offers(self, wish: Wish) -> list[Waiting]:
-        await self._read_checkpoints()
+        await self.projected()
         unusable = self.journal.far_behind(self._projected) | self._context.gateway.unreadable.keys()
         found: list[Waiting] = []
         for queue in wish.queues:
@@ -58,7 +61,7 @@ class Board:
     def awaits_the_tables(self) -> bool:
         return self.journal.has_unprojected_work(self._projected)
 
-    async def _read_checkpoints(self) -> None:
+    async def projected(self) -> Sequences:
         """Polls that wake together share one reading."""
         asked_at = time.monotonic()
         async with self._reading_checkpoints:
@@ -68,6 +71,7 @@ class Board:
                     checkpoints = await read_checkpoints(connection)
                 self._projected = {partition: it.sequence for partition, it in checkpoints.items()}
                 self._projected_at = began
+        return self._projected
 
     def _new_search(self, queue: str, runs: RunFilter, except_partitions: frozenset[int], reach: Reach) -> Search:
         return Search(Line(queue, runs.mentions(), except_partitions, reach), runs, self.journal, self._connect)
@@ -76,3 +80,11 @@ class Board:
     async def _connect(self) -> AsyncIterator[AsyncConnection]:
         async with self._connections, reading(self._context.engine) as connection:
             yield connection
+
+
+def board_of(request: Request, context: ApiContext) -> Board:
+    """Made when it is first needed, so that an API without workers or a scheduler keeps no journal."""
+    if not hasattr(state := request.app.state, "board"):
+        state.board = Board(context)
+    board: Board = state.board
+    return board

@@ -4,21 +4,26 @@ import asyncio
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
+from uuid import UUID
 
 from attemptlog.log.placement import partition_of
+from attemptlog_events.events import TaskRegistered
 from attemptlog_events.records import Decision
 from attemptlog_events.task import Task
 
 # For each partition, the number in its chain of the last decision that something includes.
 Sequences = Mapping[int, int]
 _MOST_CHANGES = 24_000
-_CHANGE_NO_OFFER = frozenset({"heartbeat", "put-value", "delete-value"})
+_CHANGE_NO_OFFER = frozenset({"heartbeat", "put-value", "delete-value", "log-digest"})
+_PENDING = (None, "up_for_retry", "up_for_reschedule")
 
 
 class _Change(NamedTuple):
     sequence: int
     task: Task
-    scheduled: bool
+    # The attempt, if it is scheduled.
+    scheduled: UUID | None
+    pending: bool
 
 
 class _Pages:
@@ -41,6 +46,9 @@ class Journal:
     def __init__(self, partitions: int) -> None:
         # Set, and replaced, whenever a task is scheduled.
         self.news = asyncio.Event()
+        # The same for an attempt that the scheduler may have to schedule, and each partition's last such decision.
+        self.pending_news = asyncio.Event()
+        self.last_pending: dict[int, int] = {}
         self._partitions = partitions
         self._pages: dict[int, _Pages] = {}
 
@@ -54,11 +62,15 @@ class Journal:
             pages.last = link.sequence
             # A refused claim shows, too, that a row is stale.
             if task and (decision.events or decision.type == "queue") and decision.type not in _CHANGE_NO_OFFER:
-                self._add(pages, _Change(link.sequence, task, live is not None and live.state == "scheduled"))
+                scheduled = live.attempt_id if live is not None and live.state == "scheduled" else None
+                self._add(pages, change := _Change(link.sequence, task, scheduled, _leaves_pending(decision)))
+                if change.pending:
+                    self.last_pending[home] = link.sequence
+                    self.pending_news = _announced(self.pending_news)
 
-    def scheduled_between(self, seen: Sequences, projected: Sequences) -> tuple[set[Task], Sequences] | None:
-        """The tasks that became or stayed scheduled, and how far that is known. None if some were not heard of."""
-        tasks: set[Task] = set()
+    def scheduled_between(self, seen: Sequences, projected: Sequences) -> tuple[set[UUID], Sequences] | None:
+        """The attempts that became or stayed scheduled, and how far that is known. None if some were not heard of."""
+        attempts: set[UUID] = set()
         reached = dict(seen)
         for partition, end in projected.items():
             start, pages = seen.get(partition, 0), self._pages.get(partition)
@@ -66,9 +78,9 @@ class Journal:
                 continue
             if pages is None or not pages.first <= start < end:
                 return None
-            tasks.update(it.task for it in pages.after(start) if it.scheduled and it.sequence <= end)
+            attempts.update(it.scheduled for it in pages.after(start) if it.scheduled and it.sequence <= end)
             reached[partition] = max(start, min(end, pages.last))
-        return tasks, reached
+        return attempts, reached
 
     def moved_on(self, projected: Sequences) -> set[Task]:
         """The tasks that the tables may still show as scheduled, but are not."""
@@ -82,11 +94,29 @@ class Journal:
     def has_unprojected_work(self, projected: Sequences) -> bool:
         return any(pages.last_scheduled > projected.get(partition, 0) for partition, pages in self._pages.items())
 
+    def is_pending(self, partition: int, seen: int, projected: Sequences) -> bool:
+        """Whether a decision after `seen` that the tables include may have left an attempt pending."""
+        pages, end = self._pages[partition], projected.get(partition, 0)
+        is_lost = pages.has_forgotten and seen < pages.first
+        return end > seen and (is_lost or any(it.pending and it.sequence <= end for it in pages.after(seen)))
+
     def _add(self, pages: _Pages, change: _Change) -> None:
         pages.changes.append(change)
         if len(pages.changes) > max(200, _MOST_CHANGES // self._partitions):
             pages.first, pages.has_forgotten = pages.changes.popleft().sequence, True
         if change.scheduled:
             pages.last_scheduled = change.sequence
-            self.news.set()
-            self.news = asyncio.Event()
+            self.news = _announced(self.news)
+
+
+def _announced(news: asyncio.Event) -> asyncio.Event:
+    news.set()
+    return asyncio.Event()
+
+
+def _leaves_pending(decision: Decision) -> bool:
+    if decision.live is None or decision.live.state not in _PENDING or not decision.events:
+        return False
+    # A publisher may register tasks by the thousand that are no concern of the scheduler's.
+    first = decision.events[0]
+    return type(first) is not TaskRegistered or first.policy.run is not None or bool(first.policy.locks)

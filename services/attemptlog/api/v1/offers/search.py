@@ -5,12 +5,12 @@ import time
 from collections.abc import Callable, Iterable
 from contextlib import AbstractAsyncContextManager
 from itertools import accumulate
+from uuid import UUID
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog.api.v1.offers.journal import Journal, Sequences
 from attemptlog.api.v1.offers.run_filter import RunFilter
-from attemptlog_events.task import Task
 from attemptlog_projections.claims import Line, Turn, Waiting, next_in_line, those_in_line
 
 Connect = Callable[[], AbstractAsyncContextManager[AsyncConnection]]
@@ -28,7 +28,7 @@ def within_bytes(found: list[Waiting]) -> list[Waiting]:
 
 
 class Search:
-    """Up to its frontier, the filter admits only the `_matches` and, perhaps, tasks that have changed since."""
+    """Up to its frontier, the filter admits only the `_matches` and, perhaps, attempts that have changed since."""
 
     def __init__(self, line: Line, wanted: RunFilter, journal: Journal, connect: Connect) -> None:
         self.lock = asyncio.Lock()
@@ -38,7 +38,7 @@ class Search:
 
     def _start_again(self, projected: Sequences) -> None:
         self._seen = projected
-        self._matches: set[Task] = set()
+        self._matches: set[UUID] = set()
         self._frontier: Turn | None = None
         self._is_at_the_end = False
         self._trusted_until = time.monotonic() + _TRUSTED_SECONDS
@@ -72,7 +72,7 @@ class Search:
                 rows = await next_in_line(connection, self._line, self._frontier, _PAGE)
             self._frontier, self._is_at_the_end = rows[-1].turn if rows else self._frontier, len(rows) < _PAGE
             found = self._keep(found + admitted(rows), count)
-        self._matches = {it.task for it in found}
+        self._matches = {it.attempt_id for it in found}
         return found[:count]
 
     def _is_passed(self, row: Waiting) -> bool:
