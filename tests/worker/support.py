@@ -37,6 +37,15 @@ def until_there(path):
     return f"for i in $(seq 2400); do test -e {path} && break; sleep 0.05; done"
 
 
+def is_start(path, body):
+    """By either way: among other attempts' commands, or through the Execution API."""
+    return path.endswith("/run") or b'"type":"start"' in body
+
+
+def is_report(path, body):
+    return path.endswith("/state") or b'"type":"finish"' in body
+
+
 def decisions(stack, task):
     found, cursor = [], 0
     while cursor is not None:

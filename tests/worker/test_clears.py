@@ -87,7 +87,8 @@ def test_the_acknowledgement_racing_an_executor_event_gives_one_replacement(
         stack.send(command("clear", task))
         stack.wait_for(task, "success")
 
-    eventually(lambda: sum(it["type"] == "executor-event" for it in decisions(stack, task)) == 3)
+    raced[0].result()
+    eventually(lambda: sum(it["type"] == "finish" for it in decisions(stack, task)) >= 2)
     old, new = stack.tries(task)
     assert first in (old["stop_evidence"], "either")
     assert [event.try_number for event in witness.events("success", "overlap")] == [new["try_number"]] == [2]

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from tests.support.commands import command
-from tests.worker.support import decisions, eventually, submit, whole_log
+from tests.worker.support import decisions, eventually, is_start, submit, whole_log
 
 pytestmark = pytest.mark.slow
 
@@ -83,20 +83,20 @@ def test_fenced_or_not_a_supervisor_reports_when_it_reaches_us_again(
 
 def test_a_start_whose_answer_comes_too_late_runs_nothing(embedded_stack, task, witness, proxy, start_worker):
     def hold_back(path, body):
-        if path.endswith("/run"):
+        if is_start(path, body):
             embedded_stack.wait_for(task, "failed")
 
     proxy.after = hold_back
     start_worker(embedded_stack, proxy.url)
     submit(embedded_stack, task, witness.argv(), heartbeat_timeout=1)
-    eventually(lambda: any(it["type"] == "executor-event" for it in decisions(embedded_stack, task)))
+    eventually(lambda: any(it["type"] == "finish" for it in decisions(embedded_stack, task)))
     assert embedded_stack.tries(task)[0]["stop_evidence"] == "presumed"
     assert witness.events() == []
 
 
 def test_a_start_that_is_refused_runs_nothing(embedded_stack, task, witness, proxy, start_worker):
-    proxy.before = lambda path, _: (
-        path.endswith("/run") and not embedded_stack.send(command("mark", task, state="skipped"))
+    proxy.before = lambda path, body: (
+        is_start(path, body) and not embedded_stack.send(command("mark", task, state="skipped"))
     )
     start_worker(embedded_stack, proxy.url)
     submit(embedded_stack, task, witness.argv())

@@ -10,7 +10,7 @@ import pytest
 from attemptlog.log.placement import partition_of
 from attemptlog.worker.host import Host
 from tests.support.commands import command
-from tests.worker.support import decisions, eventually, submit, until_there, whole_log
+from tests.worker.support import decisions, eventually, is_report, submit, until_there, whole_log
 
 pytestmark = pytest.mark.slow
 
@@ -60,7 +60,7 @@ def test_a_task_that_runs_too_long_fails_with_its_retries_even_if_it_then_exits_
 
 
 def test_a_task_that_is_cut_off_is_still_stopped_at_its_run_timeout(stack, task, script, proxy, start_worker):
-    proxy.before = lambda path, _: path.endswith(("/heartbeat", "/state"))
+    proxy.before = lambda path, body: path.endswith("/heartbeat") or is_report(path, body)
     start_worker(stack, proxy.url)
     submit(stack, task, [script("trap '' TERM; exec sleep 600")], fence=False, run_timeout=1, heartbeat_timeout=3600)
     pid = stack.wait_for(task, "running")["pid"]

@@ -29,7 +29,7 @@ async def unechoed(data):
 
 
 def test_an_outage_neither_blocks_a_task_nor_loses_its_log(embedded_stack, task, proxy, start_worker, script):
-    proxy.before = lambda path, _: path.startswith("/v1/logs")
+    proxy.before = lambda path, _: path.startswith(("/v1/logs", "/v1/short-logs"))
     start_worker(embedded_stack, proxy.url)
     submit(embedded_stack, task, [script("seq 400000")])
     embedded_stack.wait_for(task, "success")

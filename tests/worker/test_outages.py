@@ -18,7 +18,7 @@ from attemptlog.worker.host import Host
 from attemptlog.worker.log_shipper import LogShipper
 from attemptlog.worker.slots import Slots
 from tests.support.commands import command
-from tests.worker.support import eventually, log_page, submit, until_there, whole_log
+from tests.worker.support import eventually, is_report, is_start, log_page, submit, until_there, whole_log
 
 pytestmark = pytest.mark.slow
 
@@ -88,10 +88,11 @@ def test_a_silent_partition_holds_up_no_other_and_no_stop(
 
 
 @pytest.mark.parametrize(
-    ("unanswered", "state"), [('"type":"queue"', "queued"), ("/run", "running"), ("/state", "success")]
+    ("is_unanswered", "state"),
+    [(lambda _, body: b'"type":"queue"' in body, "queued"), (is_start, "running"), (is_report, "success")],
 )
 def test_an_attempt_that_waits_for_an_answer_lends_its_slot_and_runs_only_once_it_has_it_back(
-    embedded_stack, task, script, proxy, start_worker, monkeypatch, tmp_path, unanswered, state
+    embedded_stack, task, script, proxy, start_worker, monkeypatch, tmp_path, is_unanswered, state
 ):
     stack, held_back = embedded_stack, []
     monkeypatch.setattr(Slots, "patience", 0.2)
@@ -99,8 +100,8 @@ def test_an_attempt_that_waits_for_an_answer_lends_its_slot_and_runs_only_once_i
     others = (replace(task, task_id=f"other-{number}") for number in range(100))
     other = next(it for it in others if partition_of(it.key, stack.settings.partitions) != home)
     submit(stack, task, [script(f"test ! -e {tmp_path}/busy")])
-    names = (stack.wait_for(task, "scheduled")["attempt_id"], unanswered)
-    proxy.before = lambda path, body: all(it in f"{path}{body}" for it in names) and not held_back.append(1)
+    name = stack.wait_for(task, "scheduled")["attempt_id"]
+    proxy.before = lambda path, body: name in f"{path}{body}" and is_unanswered(path, body) and not held_back.append(1)
     start_worker(stack, proxy.url, concurrency=1)
     eventually(lambda: held_back)
     submit(

@@ -7,6 +7,7 @@ import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from os import getpid
 from typing import Any, TypeVar
 from uuid import UUID
@@ -16,8 +17,10 @@ from attemptlog.base.errors import AttemptlogError, NotAllowed, Unavailable
 from attemptlog.base.retry import retrying
 from attemptlog.client.client import Client
 from attemptlog.client.dispatches import fingerprint
+from attemptlog.client.http import task_query
 from attemptlog.client.outgoing import prepare
 from attemptlog.client.workers import Capacity
+from attemptlog.worker.courier import Commands
 from attemptlog_events.events import AttemptQueued
 from attemptlog_events.records import Decision
 from attemptlog_events.task import Task
@@ -37,13 +40,16 @@ class Claim:
     dispatch: int
     # What the stream says that this dispatch executes, which may be newer than what was offered.
     run: object = field(default=None, compare=False)
+    # Both come with an offer, unless the API is of an earlier release.
+    partition: int | None = field(default=None, compare=False)
+    token: str | None = field(default=None, compare=False, repr=False)
 
     def __str__(self) -> str:
         return f"{self.task} try {self.try_number}"
 
     @property
     def variables(self) -> dict[str, str]:
-        identity = asdict(self.task) | {it: getattr(self, it) for it in ("attempt_id", "try_number", "dispatch")}
+        identity = task_query(self.task) | {it: getattr(self, it) for it in ("attempt_id", "try_number", "dispatch")}
         return {f"ATTEMPTLOG_{name.upper()}": str(value) for name, value in identity.items()}
 
 
@@ -57,6 +63,8 @@ class Outcome:
     exit_status: int | None = None
     # For how long the service may go on waiting for this news. 0 if it has it already.
     awaited_for: float = 0
+    # Whether the service has accepted the supervisor's own report, after which an executor event changes nothing.
+    reported: bool = False
 
 
 class Executor:
@@ -64,6 +72,7 @@ class Executor:
 
     def __init__(self, client: Client, *, awaits_token: bool = False) -> None:
         self.client = client
+        self.commands = Commands(client.api)
         self.awaits_token = awaits_token
         self.name = f"{socket.gethostname()}:{getpid()}:{secrets.token_hex(4)}"
         self.claim_key = secrets.token_hex(32)
@@ -116,25 +125,32 @@ class Executor:
         command = prepare({"type": kind, "task": asdict(task), **fields})
         return await self.patiently(lambda: self.client.send(command), token_patience)
 
-    async def claim(self, task: Task, attempt_id: UUID, dispatch: int) -> Claim | None:
+    async def claim(
+        self, task: Task, attempt_id: UUID, dispatch: int, partition: int | None = None, token: str | None = None
+    ) -> Claim | None:
         """None if another executor was first, or the attempt has moved on."""
-        decision = await self.decide("queue", task, attempt_id=attempt_id, dispatch=dispatch, executor=self.name)
+        guards = {"task": task, "attempt_id": attempt_id, "dispatch": dispatch}
+        queue = {"type": "queue", **guards, "executor": self.name, "command_id": secrets.token_hex(16)}
+        decision = await self.patiently(lambda: self.commands.decide(queue, partition))
         live, ours = decision.live, (attempt_id, dispatch + 1, "queued")
         # The answer to a resend is `duplicate`, by when the attempt may have been queued again for someone else.
         if not (live and decision.accepted and (live.attempt_id, live.dispatch, live.state) == ours):
             return None
+        claim = partial(Claim, task, attempt_id, live.try_number, live.dispatch, partition=partition, token=token)
         if queued := [event for event in decision.events if isinstance(event, AttemptQueued)]:
-            return Claim(task, attempt_id, live.try_number, live.dispatch, queued[0].run)
+            return claim(queued[0].run)
         row = await self.patiently(lambda: self.client.task(task, fresh=True))
         is_ours = (row.attempt_id, row.dispatch, row.state) == ours
-        return Claim(task, attempt_id, live.try_number, live.dispatch, row.run) if is_ours else None
+        return claim(row.run) if is_ours else None
 
     async def attempt_token(self, claim: Claim) -> str:
         body = {"task": asdict(claim.task), "attempt_id": str(claim.attempt_id), "dispatch": claim.dispatch}
         return str((await self.client.api.request("POST", "/v1/attempt-tokens", json=body)).json()["token"])
 
-    async def report_gone(self, claim: Claim, outcome: Outcome) -> Decision:
-        return await self.decide(
+    async def report_gone(self, claim: Claim, outcome: Outcome) -> None:
+        if outcome.reported:
+            return
+        await self.decide(
             "executor-event",
             claim.task,
             token_patience=outcome.awaited_for,

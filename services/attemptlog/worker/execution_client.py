@@ -7,12 +7,16 @@ import socket
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import cache
 from typing import Any
 
+from msgspec import DecodeError, structs
 from msgspec.json import encode as _encode
 
-from attemptlog.base.errors import NotAllowed, Unavailable
+from attemptlog.base.errors import AttemptlogError, NotAllowed, Unavailable
 from attemptlog.worker.claims import Claim, Executor
+from attemptlog_events import limits
+from attemptlog_events.records import Decision
 
 _VERSION = "2026-12-01"
 REQUEST_SECONDS = 5.0
@@ -52,7 +56,7 @@ class ExecutionClient:
         self.heartbeat_timeout = 0.0
         self._executor = executor
         self._claim = claim
-        self._token: str | None = None
+        self._token = claim.token
         self._owner: dict[str, Any] = {}
 
     async def sign_in(self) -> None:
@@ -61,7 +65,8 @@ class ExecutionClient:
     async def start(self, pid: int) -> Answer:
         self._owner = {"hostname": socket.gethostname(), "pid": pid}
         body = {"state": "running", "unixname": _user_name(), "start_date": datetime.now(UTC), "owner_only": True}
-        answer = await self._insist("PATCH", "run", _encode(body | self._owner))
+        answer = await self._together({"type": "start", "owner_only": True})
+        answer = answer or await self._insist("PATCH", "run", _encode(body | self._owner))
         if answer.accepted:
             self.heartbeat_timeout = answer.body["heartbeat_timeout"]
         return answer
@@ -88,7 +93,22 @@ class ExecutionClient:
 
     async def report(self, state: str, ended_at: datetime, error: str | None = None) -> Answer:
         body = {"state": state, "end_date": ended_at} | ({"retry_reason": error} if error else {})
-        return await self._insist("PATCH", "state", _encode(body | self._owner))
+        finish = {"type": "finish", "state": state, "end_date": ended_at}
+        # The route cuts an error down to what can be stored.
+        is_storable = error is None or (error.isprintable() and len(error) <= limits.TEXT_CHARACTERS)
+        answer = await self._together(finish | {"error": error} if error else finish) if is_storable else None
+        return answer or await self._insist("PATCH", "state", _encode(body | self._owner))
+
+    async def _together(self, command: dict[str, Any]) -> Answer | None:
+        """In a list with other attempts' commands, and so under the worker's token. None if that gave no decision."""
+        claim = self._claim
+        command |= {"task": claim.task, "attempt_id": claim.attempt_id, "dispatch": claim.dispatch} | self._owner
+        # An API that gives no token may be too old for some of the fields.
+        if claim.token is not None:
+            with suppress(AttemptlogError, TimeoutError, DecodeError):
+                async with asyncio.timeout(REQUEST_SECONDS):
+                    return _as_answer(await self._executor.commands.decide(command, claim.partition))
+        return None
 
     async def _insist(self, method: str, route: str, body: bytes) -> Answer:
         return await self._executor.patiently(lambda: self._call(method, route, body), self.heartbeat_timeout)
@@ -116,6 +136,16 @@ class ExecutionClient:
             raise Unavailable(f"the answer to {route} was damaged") from None
 
 
+def _as_answer(decision: Decision) -> Answer:
+    """As much of what the Execution API would say as a supervisor reads."""
+    if not decision.accepted:
+        reason = "not_found" if decision.reason == "archived" else decision.reason
+        return Answer(409, {"detail": {"reason": reason, "message": decision.message}})
+    context = {} if decision.context is None else structs.asdict(decision.context)
+    return Answer(200, context | {"heartbeat_timeout": decision.heartbeat_timeout})
+
+
+@cache
 def _user_name() -> str:
     try:
         return getpass.getuser()

@@ -2,13 +2,15 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from functools import partial
 
 from attemptlog.base.aio import cancel, task_group
 from attemptlog.client.http import ApiClient
 from attemptlog.worker.claims import Claim, Executor
+from attemptlog.worker.courier import ShortLogs
+from attemptlog.worker.guardians import Guardians
 from attemptlog.worker.heartbeats import Heartbeats
 from attemptlog.worker.log_backlog import Budget
 from attemptlog.worker.log_shipper import Echo, LogShipper
@@ -41,14 +43,20 @@ class Host:
     _group: asyncio.TaskGroup = field(init=False)
     _shipping: dict[Claim, tuple[TaskOutput, "asyncio.Task[None]"]] = field(default_factory=dict)
     _unshipped: Budget = field(default_factory=Budget)
+    _guardians: Guardians = field(default_factory=Guardians)
+    _short_logs: ShortLogs = field(init=False)
     _echoing: int = 0
+
+    def __post_init__(self) -> None:
+        self._short_logs = ShortLogs(self.log_api)
 
     @asynccontextmanager
     async def working(self) -> AsyncIterator[asyncio.TaskGroup]:
         """Attempts run within this. It keeps the executor announced, and at its end waits for their logs."""
         self.heartbeats = Heartbeats(self.executor)
         async with self.executor.present(), self.heartbeats.watching(), task_group() as self._group:
-            yield self._group
+            with closing(self._guardians):
+                yield self._group
             await self._finish_logs()
 
     @asynccontextmanager
@@ -66,6 +74,7 @@ class Host:
         """A tree whose output is shipped, and which is stopped when we are."""
         variables, output = {**self.secrets, **extra, **claim.variables}, TaskOutput(self.masker())
         grace = self.grace if grace is None else grace
+        start_guardian = start_guardian or self._guardians.start
         async with process_tree(
             argv, variables, grace, cwd=cwd, linger=linger, output=output, start_guardian=start_guardian
         ) as tree:
@@ -98,7 +107,11 @@ class Host:
                 await cancel(unfinished)
 
     async def _ship(self, claim: Claim, output: TaskOutput) -> None:
-        shipper = LogShipper(self.log_api, claim.attempt_id, claim.dispatch, task=claim.task, budget=self._unshipped)
+        dispatch = claim.attempt_id, claim.dispatch
+        whole = partial(self._short_logs.store, *dispatch)
+        shipper = LogShipper(
+            self.log_api, *dispatch, task=claim.task, token=claim.token, budget=self._unshipped, store_whole=whole
+        )
         try:
             await shipper.ship(output, partial(self._echo, output))
             if shipper.problem:

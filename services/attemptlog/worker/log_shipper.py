@@ -12,21 +12,22 @@ from attemptlog.base.aio import task_group
 from attemptlog.base.errors import AttemptlogError, NotAllowed, Unavailable
 from attemptlog.base.retry import retrying
 from attemptlog.client.http import ApiClient
-from attemptlog.task_logs.store import CHUNK_BYTES
+from attemptlog.task_logs.store import CHUNK_BYTES, SHORT_LOG_BYTES
 from attemptlog.worker.log_backlog import BACKLOG_BYTES, Backlog, Budget
 from attemptlog_events.task import Task
 
 _STALL_SECONDS = 3.0
 # The attempt's token is renewed with an upload, so a silent task sends an empty one now and then.
-_TOKEN_SECONDS = 86400
-_LONGEST_SILENCE = _TOKEN_SECONDS / 24
+TOKEN_SECONDS = 86400
+_LONGEST_SILENCE = TOKEN_SECONDS / 24
 Echo = Callable[[bytes], Awaitable[None]]
 
 
 class LogShipper:
     """Keeps up to `backlog` bytes through an outage. What does not fit is dropped, and the log says how much.
 
-    Given the `task`, it ships with a token of the attempt's own, which outlives the worker's.
+    Given the `task`, it ships with a token of the attempt's own, which outlives the worker's. `store_whole` is
+    tried first for a short log that ends before any of it was sent.
     """
 
     def __init__(
@@ -37,14 +38,16 @@ class LogShipper:
         backlog: int = BACKLOG_BYTES,
         *,
         task: Task | None = None,
+        token: str | None = None,
         budget: Budget | None = None,
+        store_whole: Callable[[bytes], Awaitable[bool]] | None = None,
     ) -> None:
         self.problem: str | None = None
         self._api = api
         self._attempt_id, self._dispatch, self._task = attempt_id, dispatch, task
         self._backlog = Backlog(backlog)
         self._budget = budget or Budget()
-        self._token: str | None = None
+        self._token, self._store_whole = token, store_whole
         self._closed = self._stalled = self._refused = False
         self._written, self._urgent, self._shipped = asyncio.Event(), asyncio.Event(), asyncio.Event()
 
@@ -98,7 +101,8 @@ class LogShipper:
             await _within(min(5.0, 0.1 + (time.monotonic() - began) / 30), self._urgent)
             backlog.take(self._budget.chunk_size())
             last = self._closed and backlog.is_empty
-            await retrying(partial(self._send, offset, last), on_outage=self._note_outage)
+            if not (last and offset == 0 and await self._is_stored_whole(backlog.sending)):
+                await retrying(partial(self._send, offset, last), on_outage=self._note_outage)
             offset += len(backlog.sending)
             backlog.sending, self.problem, self._stalled = b"", None, False
             self._shipped.set()
@@ -107,10 +111,13 @@ class LogShipper:
                 if backlog.is_empty:
                     self._written.clear()
 
+    async def _is_stored_whole(self, log: bytes) -> bool:
+        return self._store_whole is not None and len(log) <= SHORT_LOG_BYTES and await self._store_whole(log)
+
     async def _sign_in(self) -> None:
-        if self._task is not None:
+        if self._task is not None and self._token is None:
             attempt = {"task": asdict(self._task), "attempt_id": str(self._attempt_id), "dispatch": self._dispatch}
-            minted = await self._api.request("POST", "/v1/attempt-tokens", json=attempt | {"lifetime": _TOKEN_SECONDS})
+            minted = await self._api.request("POST", "/v1/attempt-tokens", json=attempt | {"lifetime": TOKEN_SECONDS})
             self._token = minted.json()["token"]
 
     async def _send(self, offset: int, last: bool) -> None:
@@ -130,5 +137,7 @@ class LogShipper:
 
 
 async def _within(seconds: float, event: asyncio.Event) -> None:
-    with suppress(TimeoutError):
-        await asyncio.wait_for(event.wait(), seconds)
+    if not event.is_set():
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await event.wait()

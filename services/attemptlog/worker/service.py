@@ -138,10 +138,12 @@ class Worker:
 
     async def _claim(self, offer: Offer) -> Claim | None:
         try:
-            if claim := await self._host.executor.claim(offer.task, offer.attempt_id, offer.dispatch):
+            attempt = offer.task, offer.attempt_id, offer.dispatch
+            if claim := await self._host.executor.claim(*attempt, offer.partition, offer.token):
                 return claim
         except AttemptlogError as error:
             self._host.say(f"{offer.task}: cannot be claimed: {error}")
+        self._offers.drop_spare()
         await asyncio.sleep(_PAUSE_AFTER_NOTHING)
         return None
 

@@ -87,8 +87,9 @@ class _Supervisor:
         if ending.cause == "timed_out" and self.refusal is None:
             # So that the writer, too, sees the time run out, and records that as the cause.
             self.refusal = None if (last := await self.client.last_heartbeat()).accepted else last
-        awaited_for = 0 if await self._report(state, error, ended_at) else self.client.heartbeat_timeout
-        return Outcome(error, answer.accepted, ending.exit_status if self.released else None, awaited_for)
+        reported = await self._report(state, error, ended_at)
+        awaited_for = 0 if reported else self.client.heartbeat_timeout
+        return Outcome(error, answer.accepted, ending.exit_status if self.released else None, awaited_for, reported)
 
     def _begin(self, context: dict[str, Any], sent_at: float) -> None:
         self.tokens = {"ATTEMPTLOG_FENCING_TOKEN": str(context["fencing_token"])}
