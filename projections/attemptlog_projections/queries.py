@@ -98,10 +98,9 @@ async def task_decisions(
     return [(row["sequence"], Decision.from_json(row["decision"])) for row in rows], more
 
 
-async def count_by_state(connection: AsyncConnection, reach: Reach = EVERYTHING) -> dict[str, int]:
-    """The totals are kept ready. A part of the tasks has to be counted."""
+async def count_by_state(connection: AsyncConnection) -> dict[str, int]:
+    """The totals are kept ready."""
     counts = TABLES.counts
     totals = select(counts.c.state, func.sum(counts.c.tasks)).group_by(counts.c.state)
-    part = select(_LIVE.c.state, func.count()).where(within(reach)).group_by(_LIVE.c.state)
-    rows: Any = await connection.execute(part if reach.is_limited else totals)
+    rows: Any = await connection.execute(totals)
     return {state or "null": int(tasks) for state, tasks in rows if tasks}

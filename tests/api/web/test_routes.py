@@ -2,6 +2,7 @@
 
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 
@@ -11,7 +12,7 @@ from attemptlog.base.errors import BadInput
 from attemptlog.base.settings import Settings
 from attemptlog.tables.database import open_database, reading
 from attemptlog_events.reach import Reach
-from attemptlog_projections import attention
+from attemptlog_projections import attention, team_counts
 from tests.support.commands import OWNER, command, launch, retried_then_cleared, running
 
 
@@ -137,6 +138,23 @@ async def test_a_loop_is_listed_in_every_unfinished_state_and_a_presumed_stop_ke
                 newer = await attention.presumed_stops(connection, ended + timedelta(microseconds=1), 1000)
             assert [it.since for it in found if it.task == silent] == [ended]
             assert silent not in [it.task for it in newer]
+
+
+async def test_a_large_team_is_counted_as_far_as_is_quick_and_told_so(stack, dag, monkeypatch):
+    idle = [Task(dag, "a", "idle", index) for index in range(4)]
+    last = Task(dag, "z", "last")
+    stack.send_all([command("register", it) for it in (*idle, last, Task(f"{dag}-not", "a", "theirs"))])
+    stack.send(command("mark", last, state="upstream_failed"))
+    stack.http.get("/v1/tasks", params={"fresh": True, "limit": 1}).raise_for_status()
+
+    async with open_database(stack.settings) as engine, reading(engine) as connection:
+        count = partial(team_counts.count_within, connection, Reach(dags=(dag,)))
+        assert await count() == ({"null": 4, "upstream_failed": 1}, [])
+        monkeypatch.setattr(team_counts, "_OWN_READ", 2)
+        assert (await count()).by_state == {"null": 4, "upstream_failed": 1}
+        monkeypatch.setattr(team_counts, "_READ_OF_A_STATE", 1)
+        counts, uncounted = await count()
+        assert counts["null"] == 3 and "null" in uncounted
 
 
 async def test_what_needs_attention(stack, dag):

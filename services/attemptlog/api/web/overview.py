@@ -12,7 +12,7 @@ from attemptlog.base import clock
 from attemptlog.tables.database import reading
 from attemptlog_projections import attention
 from attemptlog_projections.attention import Concern
-from attemptlog_projections.queries import count_by_state
+from attemptlog_projections.team_counts import count_within
 
 _LONG_RESTART = timedelta(minutes=1)
 _RECENT = timedelta(days=1)
@@ -30,6 +30,8 @@ class Session(Answer):
 
 class Overview(Answer):
     counts: dict[str, int]
+    # The states whose count is only a lower bound.
+    uncounted: list[str]
     # Those of the whole stream, so a limited token gets none.
     rates: list[float | None]
     rate_seconds: int = STEP_SECONDS
@@ -48,8 +50,10 @@ async def session(caller: LimitedReader) -> Session:
 async def overview(request: Request, context: Context, caller: LimitedReader) -> Overview:
     now, reach = clock.now(), caller.reach
     async with reading(context.engine) as connection:
+        counts = await count_within(connection, reach)
         return Overview(
-            counts=await count_by_state(connection, reach),
+            counts=counts.by_state,
+            uncounted=counts.uncounted,
             rates=[] if reach.is_limited else request.app.state.throughput.rates(),
             long_restarts=await attention.long_restarts(connection, now - _LONG_RESTART, _CONCERNS, reach),
             retry_loops=await attention.retry_loops(connection, _CONCERNS, reach),

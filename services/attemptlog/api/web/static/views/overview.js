@@ -48,7 +48,7 @@ export function overview(app) {
     drawWithoutData: () => watch.status && partitions(watch),
     draw: () => [
       h("h1", "Overview"),
-      counts(data.counts),
+      counts(data),
       h("div.concerns", CONCERNS.map((kind) => concerns(kind, data[kind.name]))),
       app.session?.limited_to
         ? h("p", "Your token shows only ", h("bdi", app.session.limited_to), ".")
@@ -57,7 +57,7 @@ export function overview(app) {
   };
 }
 
-function counts(byState) {
+function counts({ counts: byState, uncounted }) {
   const total = Object.values(byState).reduce((sum, count) => sum + count, 0);
   if (!total) return h("section.card", noTasksYet());
   const tile = (state) =>
@@ -65,9 +65,9 @@ function counts(byState) {
       "a.tile",
       { key: state, href: link("tasks", { state }), class: byState[state] ? tone(state) : "grey zero" },
       h("span.dotted", stateName(state)),
-      h("strong", number(byState[state] ?? 0)),
+      h("strong", number(byState[state] ?? 0), uncounted.includes(state) && "+"),
     );
-  const all = h("a", { href: link("tasks") }, counted(total, "task"));
+  const all = h("a", { href: link("tasks") }, uncounted.length > 0 && "At least ", counted(total, "task"));
   return card("Tasks by state", all, h("div.tiles", Object.keys(TONES).map(tile)));
 }
 
