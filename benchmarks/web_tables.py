@@ -2,7 +2,8 @@
 
 Each row is a copy of one that the projector wrote, with other ids, times and state. The shape is meant to be awkward:
 three tasks in ten belong to one Dag, `archive`, which is older than all others and has no failure. The others
-have runs named as Airflow names them, and `dag_0002` has a queue of its own.
+have runs named as Airflow names them, and `dag_0002` has a queue of its own. Of a million tasks 7,000 run,
+3,000 of them on a hundred workers, and 1,800 wait for twenty locks.
 """
 
 import asyncio
@@ -46,7 +47,7 @@ _LIVE = _IDS | {
     "held": f"coalesce({_STATE} IN ('running', 'restarting'), false)",
     "state_since": "numbered.at",
     "queue": "CASE WHEN numbered.dag_id = 'dag_0002' THEN 'gpu' ELSE 'default' END",
-    "executor": f"'worker-' || n % {_WORKERS}",
+    "executor": f"CASE WHEN n * 10 >= :tasks * 7 THEN 'worker-' || n % {_WORKERS} END",
     "wanted_locks": f"""CASE WHEN n % 20 = 0 AND {_STATE} = 'scheduled'
                              THEN '{{"lock-' || n / 380 % {_LOCKS} || '": 10}}' END""",
     "stop_evidence": _EVIDENCE,

@@ -17,11 +17,13 @@ from attemptlog_projections.queries import count_by_state
 from attemptlog_projections.reach import within
 from attemptlog_projections.rows import state_of, task_of
 from attemptlog_projections.scans import SLIM, Scan, beyond, scans_for
-from attemptlog_projections.search import Search
+from attemptlog_projections.search import Branch, Search
 from attemptlog_projections.tables import TABLES, TASK_COLUMNS
 
 # A scan reads no more for one page, and matches are counted no further.
 ROWS_READ = 5000
+# The most tasks of a limited token that are sorted by time.
+TEAM_SORTED = 50_000
 _LIVE = TABLES.live
 
 
@@ -47,7 +49,7 @@ class Wanted:
     def by_state(self) -> list[Select[Any]]:
         """Whatever the search and the reach. The index is by state and then time, so each state is read on its own."""
         each = [replace(self, states=[state]) for state in self.states or ("null", *STATES)]
-        return [select(*_LIVE.c[SLIM]).where(*it.conditions(_LIVE)) for it in each]
+        return [select(*_LIVE.c[SLIM], _LIVE.c.queue).where(*it.conditions(_LIVE)) for it in each]
 
 
 @dataclass(frozen=True)
@@ -74,14 +76,14 @@ async def list_page(connection: AsyncConnection, wanted: Wanted, after: Place | 
     if connection.dialect.name == "postgresql":
         # A plan that was kept from a narrow search would read all of a wide one.
         await connection.execute(text("SET LOCAL plan_cache_mode = force_custom_plan"))
-    if wanted.search is None:
-        return await _unsearched(connection, wanted, after, limit)
-    scans = await scans_for(connection, wanted.search, wanted.reach)
+    in_name_order = after is not None and after.state_since is None
+    if wanted.search is None and not in_name_order and (page := await _unsearched(connection, wanted, after, limit)):
+        return page
+    scans = await scans_for(connection, wanted.search or Search([Branch()], []), wanted.reach)
     sizes = (await connection.execute(select(*(_size(it.rows()) for it in scans)))).one()
     found = {number: scan for number, scan in enumerate(scans) if sizes[number]}
     if not found:
         return Listing([], None)
-    in_name_order = after is not None and after.state_since is None
     # Starts from whichever is small: what the search names, or what the states and times leave.
     if max(sizes) <= ROWS_READ and not in_name_order:
         return await _sorted(connection, _first_matches(found, wanted, 2 * ROWS_READ), after, limit)
@@ -101,11 +103,14 @@ async def tasks_named(connection: AsyncConnection, tasks: Sequence[Task], reach:
     return [state_of(row) for row in rows.mappings()]
 
 
-async def _unsearched(connection: AsyncConnection, wanted: Wanted, after: Place | None, limit: int) -> Listing:
-    if wanted.reach.is_limited:
-        page = await _latest_in_reach(connection, wanted, after, limit)
-    else:
+async def _unsearched(connection: AsyncConnection, wanted: Wanted, after: Place | None, limit: int) -> Listing | None:
+    """None if a team has too many tasks to sort."""
+    if not wanted.reach.is_limited:
         page = await _latest(connection, _newest(wanted, after, limit + 1), after, limit)
+    elif (own := await _latest_in_reach(connection, wanted, after, limit)) is None:
+        return None
+    else:
+        page = own
     if wanted.reach.is_limited or wanted.since or wanted.until:
         matches = await _count_unsearched(connection, wanted)
         return replace(page, matches=min(matches, ROWS_READ), uncounted=matches > ROWS_READ)
@@ -113,18 +118,20 @@ async def _unsearched(connection: AsyncConnection, wanted: Wanted, after: Place 
     return replace(page, matches=sum(counts.get(state, 0) for state in wanted.states or counts))
 
 
-async def _latest_in_reach(connection: AsyncConnection, wanted: Wanted, after: Place | None, limit: int) -> Listing:
-    """No index has a team's tasks by time. A busy team's fill a page from the latest of all; another's are sorted."""
-    if not wanted.reach.queues:
-        rows = _newest(wanted, after, ROWS_READ // 5)
-        recent = select(rows).order_by(*_newest_first(rows)).limit(ROWS_READ // 5).subquery()
-        page = await _latest(connection, select(recent).where(within(wanted.reach, recent)).subquery(), after, limit)
-        if page.next is not None:
-            return page
-    # Hidden from the planner, which would walk back through every other team's newer tasks.
-    since = func.coalesce(_LIVE.c.state_since, _LIVE.c.state_since).label("state_since")
-    own = _unsearched_rows(wanted).with_only_columns(*_LIVE.c[TASK_COLUMNS], since).order_by(None)
-    return await _latest(connection, own.subquery(), after, limit)
+async def _latest_in_reach(
+    connection: AsyncConnection, wanted: Wanted, after: Place | None, limit: int
+) -> Listing | None:
+    """No index has a team's tasks by time, so they are sorted. A large team's are sought among the latest of all."""
+    own = select(_LIVE.c.dag_id).where(within(wanted.reach)).order_by(*_LIVE.primary_key)
+    if await connection.scalar(own.offset(TEAM_SORTED).limit(1)) is None:
+        # Hidden from the planner, which would walk back through every other team's newer tasks.
+        since = func.coalesce(_LIVE.c.state_since, _LIVE.c.state_since).label("state_since")
+        rows = _unsearched_rows(wanted).with_only_columns(*_LIVE.c[TASK_COLUMNS], since).order_by(None)
+        return await _latest(connection, rows.subquery(), after, limit)
+    newest = _newest(wanted, after, ROWS_READ)
+    recent = select(newest).order_by(*_newest_first(newest)).limit(ROWS_READ).subquery()
+    page = await _latest(connection, select(recent).where(within(wanted.reach, recent)).subquery(), after, limit)
+    return page if page.next else None
 
 
 def _unsearched_rows(wanted: Wanted) -> Select[Any]:

@@ -4,7 +4,7 @@ from sqlalchemy import Connection, inspect, text
 from sqlalchemy.ext.asyncio import AsyncEngine
 from sqlalchemy.schema import CreateSchema
 
-REVISION = "0007"
+REVISION = "0008"
 # Not Alembic's usual name, which a neighbour in the same database may use.
 VERSION_TABLE = "attemptlog_version"
 _MIGRATION_LOCK = 0x61746C67

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, Select, and_, func, literal, select, true, tuple_
+from sqlalchemy import ColumnElement, FromClause, Select, and_, func, literal, or_, select, true, tuple_
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog_events.reach import Reach
@@ -61,6 +61,8 @@ class Scan:
         conditions = [] if self.branch.map_index is None else [rows.c.map_index == self.branch.map_index]
         for name in _IDS:
             conditions += [*self._ids(name).bounds(rows.c[name]), *self._ids(name).fit(rows.c[name])]
+        if (anywhere := self.branch.anywhere) is not None:
+            conditions.append(or_(*(it for name in _IDS for it in anywhere.fit(rows.c[name]))))
         return and_(true(), *conditions)
 
     def _ids(self, name: str) -> Ids:

@@ -22,6 +22,8 @@ class Branch:
     run_id: Ids = ANY
     task_id: Ids = ANY
     map_index: int | None = None
+    # A pattern that one of the three must fit, and with which no index can help.
+    anywhere: Ids | None = None
 
 
 class Term(NamedTuple):
@@ -54,6 +56,8 @@ def parse_search(text: str) -> Search:
 
 
 def _word(text: str) -> Search:
+    if text.startswith("*") and text.strip("*"):
+        return Search([Branch(anywhere=fitting(text))], [Term("whose Dag, run or task id fits", text)])
     is_date = _DATE.fullmatch(text)
     if "*" in text:
         sets, verb = [fitting(text)], "fits"

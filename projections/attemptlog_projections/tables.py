@@ -34,6 +34,7 @@ ACTOR_PREFIX = 100
 # The conditions of partial indexes. A query uses such an index only if it repeats the condition, with no parameter.
 PRESUMED = text("stop_evidence = 'presumed'")
 _WANTS_LOCKS = text("wanted_locks IS NOT NULL")
+_NAMED_QUEUE = text("queue <> 'default'")
 _EXTERNAL = text("external_id IS NOT NULL")
 MANY_TRIES = text("try_number > 3 AND state IN ('up_for_retry', 'scheduled', 'queued', 'running')")
 
@@ -158,6 +159,8 @@ def _live(name: str, metadata: MetaData) -> Table:
         _flagged(name, "claimable", "queue", priority.desc(), "state_since"),
         Index(f"{name}_wanted_locks", "state_since", postgresql_where=_WANTS_LOCKS, sqlite_where=_WANTS_LOCKS),
         _flagged(name, "has_workload", "state_since"),
+        # For tokens that are limited to queues. PostgreSQL infers its condition from a queue's name.
+        Index(f"{name}_queue", "queue", postgresql_where=_NAMED_QUEUE, sqlite_where=_NAMED_QUEUE),
         Index(f"{name}_external", "external_id", postgresql_where=_EXTERNAL, sqlite_where=_EXTERNAL),
     )
 

@@ -11,6 +11,7 @@ from attemptlog.base.errors import BadInput
 from attemptlog.tables.database import open_database
 from attemptlog_events.times import EPOCH
 from attemptlog_projections.decision_search import DecisionFilter, Place, search_query
+from tests.api.access.teams import bearer, mint
 from tests.support.commands import command, running
 from tests.tools.audit.streams import Stream
 
@@ -45,6 +46,21 @@ def test_every_mix_of_filters_finds_what_was_sent_across_pages(stack):
     whole = [it.command_id for it in stack.client.search_decisions(dag_id=dags[0], actor="test")]
     assert paged == [whole[:5], whole[5:10], whole[10:]]
     assert [it.command_id for it in stack.client.search_decisions(2, dag_id=dags[0], actor="test")] == whole[:2]
+
+
+def test_a_limited_token_pages_through_the_decisions_of_its_own_dags(stack):
+    team = f"team-{uuid.uuid4().hex}"
+    # These sort before, among and after the keys of the first.
+    ours = [Task(f"{team}{end}", "run", "load") for end in ("", "-a", "0", "z")]
+    sent = stack.send_all([it for task in (*ours, Task(f"not-{team}", "run", "load")) for it in running(task)])
+    headers = bearer(mint(stack, dags=[f"{team}*"]))
+
+    for filters, expected in (({}, sent[:16]), ({"actor": "test", "type": "start"}, sent[3:16:4])):
+        query, found = filters | {"limit": 3, "fresh": True}, []
+        while query.get("cursor", "") is not None:
+            page = stack.http.get("/v1/decisions/search", params=query, headers=headers).raise_for_status().json()
+            found, query["cursor"] = found + page["decisions"], page["next_cursor"]
+        assert sorted(it["command_id"] for it in found) == sorted(it.command_id for it in expected)
 
 
 def test_what_was_done_in_airflow_is_found_under_its_user(stack, task):

@@ -35,7 +35,7 @@ def test_a_word_starts_any_id_whatever_other_tasks_there_are(stack, dag):
     register(stack, [by_dag, odd])
     assert found(stack, dag) == {by_task, by_run, by_dag, odd}
     assert search(stack, q=dag)["meaning"] == meaning
-    assert found(stack, f"{dag}-t") == found(stack, f"{dag}*sk") == {by_task}
+    assert found(stack, f"{dag}-t") == found(stack, f"{dag}*sk") == found(stack, f"*{dag[3:]}-t*") == {by_task}
     assert found(stack, f"{dag}-r") == found(stack, dag, state="success") == {by_run}
     assert found(stack, f"{dag}%") == found(stack, odd.dag_id) == found(stack, f"{dag}*%_*") == {odd}
     assert [found(stack, it["attempt_id"]) for it in stack.tries(by_run)] == [{by_run}] * 3
@@ -165,16 +165,22 @@ async def test_a_wide_search_in_a_short_time_keeps_the_order_by_time(stack, dag,
     assert (listed, page.by_name, page.matches, page.uncounted) == ([rare], False, 1, False)
 
 
-@pytest.mark.parametrize("newer", [0, 8], ids=["among_the_latest", "behind_other_teams"])
-async def test_a_limited_token_pages_through_its_own_tasks_by_time(stack, dag, newer, monkeypatch):
-    monkeypatch.setattr(listing, "ROWS_READ", 25)
-    tasks = [Task(dag, "run", "load", index) for index in range(7)]
-    register(stack, tasks)
-    register(stack, [Task(f"not-{dag}", "run", "load", index) for index in range(newer)])
+@pytest.mark.parametrize("limited_by", ["dags", "queues"])
+async def test_a_limited_token_pages_through_its_own_tasks(stack, dag, limited_by, monkeypatch):
+    tasks, wanted = [Task(dag, "run", "load", index) for index in range(7)], Wanted(reach=Reach(**{limited_by: (dag,)}))
+    register(stack, [], *(command("register", task, queue=dag) for task in tasks))
+    register(stack, [], command("mark", tasks[4], state="skipped"))
+    register(stack, [Task(f"not-{dag}", "run", "load", index) for index in range(8)])
 
-    pages, listed = await all_pages(stack, Wanted(reach=Reach((dag,))))
+    pages, listed = await all_pages(stack, wanted)
     assert listed == (await all_pages(stack, Wanted(parse_search(dag))))[1]
-    assert (set(listed), {page.matches for page in pages}) == (set(tasks), {7})
+    assert (listed[0], set(listed), {page.matches for page in pages}) == (tasks[4], set(tasks), {7})
+
+    monkeypatch.setattr(listing, "TEAM_SORTED", 6)
+    assert (await all_pages(stack, wanted))[1] == listed
+    monkeypatch.setattr(listing, "ROWS_READ", 5)
+    pages, listed = await all_pages(stack, wanted)
+    assert (listed, pages[0].by_name) == (tasks, True)
 
 
 @pytest.mark.parametrize(
