@@ -17,6 +17,7 @@ from benchmarks.deployment import Deployment, Queued
 from benchmarks.failure import BenchmarkFailed
 
 _STARTING_AT_ONCE = 16
+_PATIENCE = 30
 
 
 @dataclass
@@ -56,7 +57,10 @@ async def fleet(deployment: Deployment, tasks: int, per_worker: int, interval: f
             own = {it: group.create_task(start(executor, it)) for it in queued[first : first + per_worker]}
             await asyncio.gather(*own.values())
             workers.append((worker, own))
+        deadline = lease_clock() + _PATIENCE
         while not all(worker.stops.has_news for worker, _ in workers):
+            if lease_clock() > deadline:
+                raise BenchmarkFailed(f"some workers got no news of stops within {_PATIENCE} s")
             await asyncio.sleep(0.1)
         beating = []
         for worker, own in workers:

@@ -49,7 +49,7 @@ async def wait_for_stops(request: Request, context: Context, caller: LimitedRead
     """Those of the attempts whose next heartbeat will be refused. It is a hint: only that refusal is a verdict."""
     asked = await read_model(request, Question)
     news: StopNews = request.app.state.stop_news
-    found: list[Held] = Field(default_factory=list)
+    found: list[Held] = []
     with news.about([(it.attempt_id, it.dispatch) for it in asked.attempts], asked.executor) as stops:
         is_urgent = asked.unchecked_for > max(news.complete_for(), _JUST_CHECKED_SECONDS)
         began = asyncio.get_running_loop().time()
