@@ -13,6 +13,7 @@ from tenacity import (
     wait_random_exponential,
 )
 
+from attemptlog.base.aio import cancellations, prefer_cancellation
 from attemptlog.base.errors import Unavailable
 
 T = TypeVar("T")
@@ -29,7 +30,7 @@ async def retrying(
     on_outage: Callable[[Unavailable], object] | None = None,
 ) -> T:
     """Calls until it gets an answer, or for `patience` seconds. Pauses double, with jitter to spread callers out."""
-    began = time.monotonic()
+    began, earlier = time.monotonic(), cancellations()
     try:
         # Most calls succeed, and setting tenacity up costs more than many of them do.
         return await call()
@@ -37,8 +38,10 @@ async def retrying(
         unreported = [error]
 
     def report(state: RetryCallState) -> None:
-        if on_outage is not None and state.outcome and isinstance(error := state.outcome.exception(), Unavailable):
-            on_outage(error)
+        if state.outcome and isinstance(error := state.outcome.exception(), Unavailable):
+            prefer_cancellation(error, earlier)
+            if on_outage is not None:
+                on_outage(error)
 
     async def once() -> T:
         if unreported:
