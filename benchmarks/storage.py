@@ -1,4 +1,4 @@
-"""The disk that running tasks take in the broker's files: `python -m benchmarks.storage`, about 100 s."""
+"""The disk that running tasks take in the broker's files: `python -m benchmarks.storage`, about 2 minutes."""
 
 import argparse
 import asyncio
