@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 from uuid import UUID
 
+import msgspec
 from sqlalchemy import Executable, and_, bindparam, false, or_, select, true, tuple_, union_all
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -19,6 +20,13 @@ _MOST_LINES = 512
 _LIVE = TABLES.live
 _WITHIN_A_PRIORITY = _LIVE.c[("state_since", *TASK_COLUMNS)]
 _COLUMNS = _LIVE.c[(*TASK_COLUMNS, "priority", "state_since", "attempt_id", "dispatch", "log_partition", "policy")]
+_BEING_STOPPED = select(*_COLUMNS, _LIVE.c.queue).where(
+    _LIVE.c.attempt_id == bindparam("attempt"), _LIVE.c.runnable, _LIVE.c.state == "restarting"
+)
+
+
+class _Locks(msgspec.Struct):
+    locks: dict[str, int] | None = None
 
 
 class Turn(NamedTuple):
@@ -53,15 +61,23 @@ async def next_in_line(connection: AsyncConnection, line: Line, after: Turn | No
     """By priority, and then the longest wait first."""
     first, later = _pages(line, limit)
     if after is None:
-        return _waiting(line, (await connection.execute(first)).mappings().all())
+        return _waiting(line.queue, (await connection.execute(first)).mappings().all())
     place = dict(zip(_WITHIN_A_PRIORITY.keys(), (after.since, *after.ids), strict=True))
     rows = await connection.execute(later, place | {"priority": -after.minus_priority})
-    return _waiting(line, rows.mappings().all())[:limit]
+    return _waiting(line.queue, rows.mappings().all())[:limit]
 
 
 async def those_in_line(connection: AsyncConnection, line: Line, attempts: Collection[UUID]) -> list[Waiting]:
     rows = await connection.execute(_by_attempt(line), {"attempts": list(attempts)})
-    return _waiting(line, [row for row in rows.mappings() if row["in_line"]])
+    return _waiting(line.queue, [row for row in rows.mappings() if row["in_line"]])
+
+
+async def being_stopped(connection: AsyncConnection, attempt_id: UUID) -> Waiting | None:
+    """A cleared attempt, as if it were in line, if its replacement will be there as soon as it is scheduled."""
+    row = (await connection.execute(_BEING_STOPPED, {"attempt": attempt_id})).mappings().first()
+    if row is None or msgspec.json.decode(row["policy"], type=_Locks).locks:
+        return None
+    return _waiting(row["queue"], [row])[0]
 
 
 # Building a query takes longer than running it.
@@ -92,13 +108,13 @@ def _conditions(line: Line) -> list[Any]:
     return [_LIVE.c.claimable, _LIVE.c.queue == line.queue, or_(false(), *mentioned), *elsewhere, within(line.reach)]
 
 
-def _waiting(line: Line, rows: Sequence[Any]) -> list[Waiting]:
+def _waiting(queue: str, rows: Sequence[Any]) -> list[Waiting]:
     def read(row: Any) -> Waiting:
         task = task_of(row)
         turn, attempt_id = (
             Turn(-row["priority"], row["state_since"], task_columns(task)),
             UUID(int=row["attempt_id"].int),
         )
-        return Waiting(turn, task, attempt_id, row["dispatch"], row["log_partition"], line.queue, row["policy"])
+        return Waiting(turn, task, attempt_id, row["dispatch"], row["log_partition"], queue, row["policy"])
 
     return sorted(map(read, rows))

@@ -54,7 +54,8 @@ class Commands:
         return [None] * len(commands)
 
     async def _send(self, commands: Sequence[bytes]) -> list[Decision]:
-        answer = await self._api.request("POST", "/v1/commands", content=b"[%b]" % b",".join(commands), headers=_JSON)
+        body = b"[%b]" % b",".join(commands)
+        answer = await self._api.request("POST", "/v1/commands?hand_over=true", content=body, headers=_JSON)
         return _decode_decisions(answer.content)
 
 

@@ -1,10 +1,10 @@
 """POST /v1/commands."""
 
 import codecs
-from typing import Any
+from typing import Annotated, Any
 from uuid import UUID
 
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter, HTTPException, Query, Request, Response
 from pydantic_core import from_json, to_json
 
 from attemptlog.api.shared.auth import LimitedWorker
@@ -12,12 +12,14 @@ from attemptlog.api.shared.bodies import read_body
 from attemptlog.api.shared.context import ApiContext, Context
 from attemptlog.api.shared.spool import Spool
 from attemptlog.api.v1.command_rights import require_tasks, require_type
+from attemptlog.api.v1.offers.board import board_of
 from attemptlog.base.tokens import Principal
 from attemptlog.log.interface import Message
 from attemptlog_events import limits
 from attemptlog_events.commands import Command
 from attemptlog_events.decoding import InvalidCommand, decode_command
 from attemptlog_events.reach import Reach
+from attemptlog_events.records import Decision
 from attemptlog_events.task import Task
 
 
@@ -30,6 +32,8 @@ def _one_or_many(*names: str) -> dict[str, Any]:
     }
     return {"application/json": {"schema": {"anyOf": [*kinds, many]}}}
 
+
+_HAND_OVER = "Schedule at once the replacement of a cleared attempt with a `run`, whose stop these commands acknowledge"
 
 router = APIRouter()
 
@@ -45,12 +49,24 @@ router = APIRouter()
         413: {"description": "The body, the list or a command is over its limit"},
     },
 )
-async def send_commands(request: Request, context: Context, caller: LimitedWorker) -> Response:
+async def send_commands(
+    request: Request,
+    context: Context,
+    caller: LimitedWorker,
+    hand_over: Annotated[bool, Query(description=_HAND_OVER)] = False,
+) -> Response:
     """Decides one command or a list. `actor` becomes the token's subject. With `attempt_id`, `task` may be left out."""
     messages, is_list = await _read_commands(request, context, caller)
     # The answer to a `start` holds its deferral, so a short list can have a very long answer.
     spool = Spool()
-    places = await context.gateway.decide_keeping(messages, lambda decision: spool.add(decision.to_json()))
+    handovers = board_of(request, context).handovers if hand_over else None
+
+    def keep(decision: Decision) -> range:
+        if handovers is not None:
+            handovers.follow(decision)
+        return spool.add(decision.to_json())
+
+    places = await context.gateway.decide_keeping(messages, keep)
     return spool.response(places) if is_list else spool.response(places, b"", b"")
 
 

@@ -31,11 +31,11 @@ async def wait_for_pending(
     journal, seen = board.journal, [given.get(partition, 0) for partition in range(context.log.partitions)]
 
     def unseen() -> list[int]:
-        return [partition for partition, sequence in journal.last_pending.items() if sequence > seen[partition]]
+        return [partition for partition, latest in journal.pending.items() if latest and latest[-1] > seen[partition]]
 
     async def look() -> list[int]:
         projected = await board.projected() if unseen() else {}
-        found = [it for it in unseen() if journal.is_pending(it, seen[it], projected)]
+        found = [it for it in unseen() if any(seen[it] < at <= projected.get(it, 0) for at in journal.pending[it])]
         for partition in found:
             seen[partition] = projected[partition]
         return found

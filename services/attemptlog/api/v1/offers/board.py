@@ -12,6 +12,7 @@ from fastapi import Request
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from attemptlog.api.shared.context import ApiContext
+from attemptlog.api.v1.offers.handover import Handovers
 from attemptlog.api.v1.offers.journal import Journal, Sequences
 from attemptlog.api.v1.offers.recent_claims import RecentClaims
 from attemptlog.api.v1.offers.run_filter import RunFilter
@@ -34,10 +35,16 @@ class Wish(NamedTuple):
     skip_partitions: frozenset[int]
     reach: Reach = EVERYTHING
 
+    def takes(self, attempt: Waiting) -> bool:
+        is_skipped = attempt.attempt_id in self.skip or attempt.partition in self.skip_partitions
+        is_in_reach = self.reach.has_dag(attempt.task.dag_id) and self.reach.has_queue(attempt.queue)
+        return attempt.queue in self.queues and is_in_reach and not is_skipped and self.runs.admits(attempt.policy)
+
 
 class Board:
     def __init__(self, context: ApiContext) -> None:
         self.journal = Journal(context.log.partitions)
+        self.handovers = Handovers(context, self.journal)
         self.claims = RecentClaims()
         context.gateway.listeners += self.journal.note, self.claims.note
         self._context = context
@@ -56,7 +63,10 @@ class Board:
             async with search.lock:
                 first = await search.first(wish.limit + len(wish.skip), self._projected)
             found = within_bytes(sorted(found + [it for it in first if it.attempt_id not in wish.skip])[: wish.limit])
-        return found
+        early = [it for it in self.handovers.not_in_the_tables(self._projected) if wish.takes(it)]
+        listed = {it.task for it in found}
+        early = [it for it in early if it.partition not in unusable and it.task not in listed]
+        return within_bytes(sorted(found + early)[: wish.limit])
 
     def awaits_the_tables(self) -> bool:
         return self.journal.has_unprojected_work(self._projected)

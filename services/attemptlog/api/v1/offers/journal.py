@@ -1,8 +1,9 @@
 """Which tasks the latest decisions have changed, so that nobody need search the tables to find out."""
 
 import asyncio
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 from uuid import UUID
 
@@ -10,10 +11,12 @@ from attemptlog.log.placement import partition_of
 from attemptlog_events.events import TaskRegistered
 from attemptlog_events.records import Decision
 from attemptlog_events.task import Task
+from attemptlog_projections.claims import Waiting
 
 # For each partition, the number in its chain of the last decision that something includes.
 Sequences = Mapping[int, int]
 _MOST_CHANGES = 24_000
+_MOST_PENDING = 500
 _CHANGE_NO_OFFER = frozenset({"heartbeat", "put-value", "delete-value", "log-digest"})
 _PENDING = (None, "up_for_retry", "up_for_reschedule")
 
@@ -23,7 +26,7 @@ class _Change(NamedTuple):
     task: Task
     # The attempt, if it is scheduled.
     scheduled: UUID | None
-    pending: bool
+    type: str | None
 
 
 class _Pages:
@@ -46,9 +49,9 @@ class Journal:
     def __init__(self, partitions: int) -> None:
         # Set, and replaced, whenever a task is scheduled.
         self.news = asyncio.Event()
-        # The same for an attempt that the scheduler may have to schedule, and each partition's last such decision.
+        # The same for an attempt that the scheduler may have to schedule, and each partition's latest such decisions.
         self.pending_news = asyncio.Event()
-        self.last_pending: dict[int, int] = {}
+        self.pending: dict[int, deque[int]] = defaultdict(lambda: deque(maxlen=_MOST_PENDING))
         self._partitions = partitions
         self._pages: dict[int, _Pages] = {}
 
@@ -63,9 +66,9 @@ class Journal:
             # A refused claim shows, too, that a row is stale.
             if task and (decision.events or decision.type == "queue") and decision.type not in _CHANGE_NO_OFFER:
                 scheduled = live.attempt_id if live is not None and live.state == "scheduled" else None
-                self._add(pages, change := _Change(link.sequence, task, scheduled, _leaves_pending(decision)))
-                if change.pending:
-                    self.last_pending[home] = link.sequence
+                self._add(pages, _Change(link.sequence, task, scheduled, decision.type))
+                if _leaves_pending(decision):
+                    self.pending[home].append(link.sequence)
                     self.pending_news = _announced(self.pending_news)
 
     def scheduled_between(self, seen: Sequences, projected: Sequences) -> tuple[set[UUID], Sequences] | None:
@@ -94,11 +97,19 @@ class Journal:
     def has_unprojected_work(self, projected: Sequences) -> bool:
         return any(pages.last_scheduled > projected.get(partition, 0) for partition, pages in self._pages.items())
 
-    def is_pending(self, partition: int, seen: int, projected: Sequences) -> bool:
-        """Whether a decision after `seen` that the tables include may have left an attempt pending."""
-        pages, end = self._pages[partition], projected.get(partition, 0)
-        is_lost = pages.has_forgotten and seen < pages.first
-        return end > seen and (is_lost or any(it.pending and it.sequence <= end for it in pages.after(seen)))
+    def is_newly_scheduled(self, attempt: Waiting, projected: Sequences) -> bool:
+        """Whether all that the tables lack of its task is the end of a hold, and then that it was scheduled."""
+        if (pages := self._pages.get(attempt.partition)) is None:
+            return False
+        unseen = [it for it in pages.after(projected.get(attempt.partition, 0)) if it.task == attempt.task]
+        is_scheduled = bool(unseen) and unseen[0].scheduled == attempt.attempt_id
+        return is_scheduled and all(it.type in ("finish", "schedule") for it in unseen)
+
+    def spare_the_scheduler(self, decision: Decision) -> None:
+        """For a pending attempt that we schedule ourselves."""
+        if decision.origin is not None and decision.link is not None:
+            with suppress(ValueError):
+                self.pending[decision.origin.partition].remove(decision.link.sequence)
 
     def _add(self, pages: _Pages, change: _Change) -> None:
         pages.changes.append(change)

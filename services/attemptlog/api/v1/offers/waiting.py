@@ -28,7 +28,7 @@ async def long_poll(
 ) -> T | None:
     """Looks now, after each piece of news, and less and less often while the tables lack some."""
     loop = asyncio.get_running_loop()
-    deadline, pause = loop.time() + seconds, _FIRST_PAUSE
+    deadline, pause, is_first_news = loop.time() + seconds, _FIRST_PAUSE, True
     while True:
         next_news, awaited = news(), awaits_the_tables()
         if found := await look():
@@ -40,9 +40,10 @@ async def long_poll(
         if not await _is_still_asking(request, next_news, patience):
             return None
         if next_news.is_set():
-            waited = loop.time() - looked_at
-            pause = _FIRST_PAUSE if waited > _PAUSE_IN_A_FLOOD else min(pause, _PAUSE_IN_A_FLOOD)
-            await asyncio.sleep(pause)
+            if loop.time() - looked_at > _PAUSE_IN_A_FLOOD or is_first_news:
+                pause, is_first_news = _FIRST_PAUSE, False
+                continue
+            await asyncio.sleep(pause := min(pause, _PAUSE_IN_A_FLOOD))
         elif loop.time() >= deadline:
             return None
         pause = min(_GROWTH * pause, _LONGEST_PAUSE)

@@ -1,0 +1,48 @@
+"""A cleared attempt's replacement is scheduled and offered with no scheduler, and before the tables show it."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.support.commands import OWNER, command, running
+from tests.worker.support import eventually
+
+RUN = {"argv": ["no-worker-admits-this"]}
+
+
+@pytest.mark.slow
+def test_a_replacement_waits_neither_for_the_scheduler_nor_for_the_tables(new_stack, task):
+    stack = new_stack("embedded")
+    stack.serve("writer", "api")
+    projector = stack.serve("projector")
+    unasked, driven, locked, moved = (replace(task, task_id=name) for name in ("unasked", "driven", "locked", "moved"))
+    for each in (task, unasked, driven, locked, moved):
+        stack.send_all([*running(each, run=RUN), command("clear", each)])
+    stack.send_all([command("register", driven), command("register", locked, run=RUN, locks={"one": 1})])
+    stack.http.get("/v1/claimable").raise_for_status()
+    stack.http.get("/v1/tasks", params={"fresh": True}).raise_for_status()
+    projector.stop()
+    stack.send(command("register", moved, run=RUN, queue="elsewhere"))
+
+    def acknowledge(each, **query):
+        ack = command("finish", each, try_number=1, state="server_terminated", **OWNER)
+        assert stack.http.post("/v1/commands", params=query, json=ack).json()["live"]["try_number"] == 2
+
+    def state_of(each):
+        return stack.send(command("resume", each, dispatch=99)).live.state
+
+    def offered(**query):
+        return [it["task"]["task_id"] for it in stack.http.get("/v1/claimable", params=query).json()["attempts"]]
+
+    acknowledge(moved, hand_over=True)
+    eventually(lambda: state_of(moved) == "scheduled")
+    acknowledge(task, hand_over=True)
+    assert offered(wait=4) == ["load"]
+    assert offered(wait=0.01, queue="other") == offered(wait=0.01, allow="other") == []
+    stack.send(command("queue", task))
+    assert offered(wait=0.01) == []
+    acknowledge(unasked)
+    acknowledge(driven, hand_over=True)
+    acknowledge(locked, hand_over=True)
+    assert offered(wait=0.2) == []
+    assert [state_of(it) for it in (unasked, driven, locked)] == [None] * 3
