@@ -30,6 +30,8 @@ export function table(headings, rows, props = {}) {
   return h("table", props, h("thead", h("tr", cells)), h("tbody", rows));
 }
 
-export const gauge = (used, all) => h("span.gauge", { class: used < all ? "blue" : "amber" }, h("i", { vars: { share: used / all } }));
+export function gauge(used, all) {
+  return h("span.gauge", { class: used < all ? "blue" : "amber" }, h("i", { vars: { share: used / all } }));
+}
 
 export const brand = (href) => h("a.brand", { href }, h("img", { src: "ui/static/icon.svg", alt: "" }), "attemptlog");

@@ -57,7 +57,8 @@ async function clearMany(done, find) {
   const verb = `Clear ${counted(chosen.length, "task")}`;
   const tasks = chosen.map((it) => it.now);
   dialog.classList.add("wide");
-  confirmCommands(dialog, { title: `${verb}?`, verb, body: preview(tasks, spared), tasks, fields: clearFields, decided: conclude });
+  const body = preview(tasks, spared);
+  confirmCommands(dialog, { title: `${verb}?`, verb, body, tasks, fields: clearFields, decided: conclude });
 }
 
 function reasonToSpare({ seen, now }) {

@@ -20,8 +20,8 @@ export function decisionSearch() {
   const change = (changes) => (location.hash = addressWith(changes));
 
   function navigated(params) {
-    const types = params.getAll("type").filter(Boolean);
-    filters = { actor: params.get("actor"), type: types, dag_id: params.get("dag_id"), ...timesIn(params) };
+    const type = params.getAll("type").filter(Boolean);
+    filters = { actor: params.get("actor"), type, dag_id: params.get("dag_id"), ...timesIn(params) };
     page = null;
     pages.navigated(filters, params);
   }
@@ -52,13 +52,14 @@ export function decisionSearch() {
   }
 
   function row({ at, deed, task, outcome, explanation, origin }) {
+    const ineffective = OUTCOMES[outcome] && h("span.badge", { class: OUTCOMES[outcome] }, outcome);
     const narrowing = (changes, text) => h("a", { href: addressWith(changes) }, h("bdi", text));
     return h(
       "tr",
       { key: origin && JSON.stringify(origin) },
       h("td.when", moment(at, clockTime(at))),
       h("td.actor", deed.actor ? narrowing({ actor: deed.actor }, deed.actor) : h("span.muted", "not named")),
-      h("td.type", narrowing({ type: deed.type }, deed.type), " ", OUTCOMES[outcome] && h("span.badge", { class: OUTCOMES[outcome] }, outcome)),
+      h("td.type", narrowing({ type: deed.type }, deed.type), " ", ineffective),
       h("td.name", taskLabel(task)),
       h("td.words", explanation),
     );

@@ -1,5 +1,6 @@
 // The task list's search box and filters. They only change the address.
 
+import { connection } from "../lib/connection.js";
 import { h } from "../lib/dom.js";
 import { number } from "../lib/format.js";
 import { link, replaceRoute } from "../lib/routes.js";
@@ -25,6 +26,7 @@ export function filterBar() {
   let filters = null;
   let typing = null;
   let searched = null;
+  let counts = null;
 
   function cancel() {
     clearTimeout(typing);
@@ -52,13 +54,14 @@ export function filterBar() {
 
   function draw(page) {
     const change = (changes) => (location.hash = addressWith(changes));
-    // The counts are of all tasks, so beside a search or a time they would mislead.
-    const counts = isFiltered({ ...filters, state: [] }) ? null : page?.counts;
+    // They outlast a load, so that no chip moves from under the pointer.
+    if (page || connection.trouble) counts = page?.counts;
     return h(
       "div.filters",
       h("div.fields.inline", box, timeFilter("Changed", filters, change)),
       h("p.meaning", filters.q ? meaning(page?.meaning) : HINT),
-      stateChips(filters.state, counts, change),
+      // The counts are of all tasks, so beside a search or a time they would mislead.
+      stateChips(filters.state, isFiltered({ ...filters, state: [] }) ? null : counts, change),
     );
   }
 

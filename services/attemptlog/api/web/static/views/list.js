@@ -75,7 +75,7 @@ export function taskList(app) {
     return h(
       "p.muted",
       h("strong", { role: "status" }, page.uncounted && !whole ? `${number(matches)}+ tasks` : counted(matches, "task")),
-      page.tasks.length > 0 && ` · ${page.held ? "rows stay in place while you work with them" : order}`,
+      page.held ? " now · rows stay in place while you work with them" : page.tasks.length > 0 && ` · ${order}`,
     );
   }
 

@@ -49,7 +49,8 @@ const group = (title, items) => [h("h3.group", title), h("ol.members", { "aria-l
 
 function holder({ task, try_number, state, token, since }) {
   const standing = try_number == null ? h("span.badge.grey", "being freed") : badge(state);
-  return h("li", { key: token, title: `Fencing token ${token}` }, taskLabel(task), h("span.muted", `for ${elapsed(since)}`), standing);
+  const props = { key: token, title: `Fencing token ${token}` };
+  return h("li", props, taskLabel(task), h("span.muted", `for ${elapsed(since)}`), standing);
 }
 
 function waiter({ task, priority, since }) {

@@ -6,7 +6,7 @@ import { ago, counted, number } from "../lib/format.js";
 import { card, empty, gauge, taskLabel } from "../lib/parts.js";
 import { badge } from "../lib/states.js";
 
-const OPEN_UP_TO = 8;
+const FIT_WITHOUT_SCROLLING = 8;
 
 export function workerList() {
   let workers = null;
@@ -51,7 +51,7 @@ function worker(it) {
       name,
       [it.draining && h("span.badge.amber", "draining"), use, slots > 0 && gauge(tasks.length, slots)],
       h("dl.terms", terms(it).map(([label, value]) => [h("dt", label), h("dd", value)])),
-      tasks.length > 0 && h("ul.members", { tabindex: tasks.length > OPEN_UP_TO && 0 }, tasks.map(item)),
+      tasks.length > 0 && h("ul.members", { tabindex: tasks.length > FIT_WITHOUT_SCROLLING && 0 }, tasks.map(item)),
     ),
   );
 }
