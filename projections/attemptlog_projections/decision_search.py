@@ -49,7 +49,7 @@ class DecisionFilter:
         kinds = list(dict.fromkeys(self.types or TYPES))
         if not dags and self.dag_id is None:
             return ("type", kinds) if self.actor is None else ("actor", [f"{kind}/{self.actor}" for kind in kinds])
-        keys = [f"{kind}/{dag}" for kind in kinds for dag in dags or [self.dag_id]]
+        keys = [f"{kind}/{dag}" for kind in kinds for dag in (dags if self.dag_id is None else [self.dag_id])]
         if self.actor is None:
             return "dag", keys
         return "dag_actor", [f"{key}/{self.actor[:ACTOR_PREFIX]}" for key in keys]

@@ -74,7 +74,8 @@ async def scans_for(connection: AsyncConnection, search: Search, reach: Reach) -
     scans = [Scan(it, reach) for it in search.branches]
     if search.attempt_id is not None and (found := await find_attempt(connection, search.attempt_id)):
         task = found[0]
-        scans.append(Scan(Branch(*(exactly(getattr(task, name)) for name in _IDS), task.map_index), reach))
+        ids = (exactly(task.dag_id), exactly(task.run_id), exactly(task.task_id))
+        scans.append(Scan(Branch(*ids, task.map_index), reach))
     if not (needy := [it for it in scans if it.needs_dags]):
         return scans
     dags = await _dags_with_runs(connection, [it.branch for it in needy], reach)
