@@ -12,7 +12,7 @@ from attemptlog.client.http import ApiClient
 from attemptlog.worker.batching import Batcher
 from attemptlog.worker.courier import Commands
 from tests.support.commands import command
-from tests.worker.support import decisions, whole_log
+from tests.worker.support import decisions, eventually, whole_log
 
 
 async def test_what_comes_while_a_list_is_on_its_way_makes_the_next_unless_it_is_given_up():
@@ -56,7 +56,7 @@ async def test_a_partition_that_spoils_a_list_is_kept_out_of_the_next(embedded_s
 @pytest.mark.slow
 def test_many_short_jobs_each_run_once_with_their_own_log_and_share_requests(stack, task, script, proxy, start_worker):
     tasks, claims_together = [replace(task, map_index=index) for index in range(48)], []
-    run = {"argv": [script("echo $ATTEMPTLOG_MAP_INDEX")]}
+    run = {"argv": [script("test $((ATTEMPTLOG_MAP_INDEX % 2)) = 0 || echo $ATTEMPTLOG_MAP_INDEX")]}
     stack.send_all([it for each in tasks for it in (command("register", each, run=run), command("schedule", each))])
     stack.http.get("/v1/tasks", params={"fresh": True, "limit": 1}).raise_for_status()
     proxy.before = lambda path, body: claims_together.append(body.count(b'"type":"queue"'))
@@ -64,13 +64,7 @@ def test_many_short_jobs_each_run_once_with_their_own_log_and_share_requests(sta
     for each in tasks:
         stack.wait_for(each, "success", try_number=1, dispatch=1)
     assert max(claims_together) == 8
-    for each in tasks[::8]:
-        assert whole_log(stack, each, 1) == f"{each.map_index}\n"
-        assert {it["type"] for it in decisions(stack, each)} == {
-            "register",
-            "schedule",
-            "queue",
-            "start",
-            "log-digest",
-            "finish",
-        }
+    steps = {"register", "schedule", "queue", "start", "log-digest", "finish"}
+    for each in tasks[::7]:
+        eventually(lambda each=each: {it["type"] for it in decisions(stack, each)} == steps)
+        assert whole_log(stack, each, 1) == f"{each.map_index}\n" * (each.map_index % 2)

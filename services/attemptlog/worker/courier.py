@@ -1,7 +1,9 @@
 """What the attempts of one worker send together: their commands, and their short logs."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+import time
+from collections import deque
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 from uuid import UUID
@@ -15,6 +17,8 @@ from attemptlog_events.records import Decision
 
 _MIXED_LIST_SECONDS = 1.0
 _LOG_SECONDS = 5.0
+# Once so many logs end within so many seconds, empty ones wait as long for each other.
+_CROWD, _GATHERING_SECONDS = 4, 0.25
 _JSON = {"Content-Type": "application/json"}
 _decode_decisions = msgspec.json.Decoder(list[Decision]).decode
 
@@ -63,9 +67,14 @@ class ShortLogs:
     def __init__(self, api: ApiClient) -> None:
         self._api = api
         self._lists = Batcher(self._send_all)
+        self._ended_at: deque[float] = deque(maxlen=_CROWD)
 
-    async def store(self, attempt_id: UUID, dispatch: int, data: bytes) -> bool:
+    async def store(self, attempt_id: UUID, dispatch: int, on_delay: Callable[[], object], data: bytes) -> bool:
         """False says nothing about the log, which must then be sent by itself."""
+        self._ended_at.append(now := time.monotonic())
+        if not data and len(self._ended_at) == _CROWD and now - self._ended_at[0] < _GATHERING_SECONDS:
+            on_delay()
+            await asyncio.sleep(_GATHERING_SECONDS - now % _GATHERING_SECONDS)
         with suppress(AttemptlogError, TimeoutError, ValueError):
             async with asyncio.timeout(_LOG_SECONDS):
                 return await self._lists.send({"attempt_id": attempt_id, "dispatch": dispatch, "data": data})

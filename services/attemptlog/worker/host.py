@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 from attemptlog.base.aio import cancel, task_group
 from attemptlog.client.http import ApiClient
@@ -25,6 +26,13 @@ _LOG_AFTER_REPORT_SECONDS = 600
 _LOG_AT_EXIT_SECONDS = 10
 
 
+class _Shipping(NamedTuple):
+    output: TaskOutput
+    task: "asyncio.Task[None]"
+    # Done if the log is empty and waits for others. It explains nothing, so the report need not wait for it.
+    delayed: "asyncio.Future[None]"
+
+
 @dataclass
 class Host:
     executor: Executor
@@ -41,7 +49,7 @@ class Host:
     secrets: Mapping[str, str] = field(default_factory=dict, repr=False)
     heartbeats: Heartbeats = field(init=False)
     _group: asyncio.TaskGroup = field(init=False)
-    _shipping: dict[Claim, tuple[TaskOutput, "asyncio.Task[None]"]] = field(default_factory=dict)
+    _shipping: dict[Claim, _Shipping] = field(default_factory=dict)
     _unshipped: Budget = field(default_factory=Budget)
     _guardians: Guardians = field(default_factory=Guardians)
     _short_logs: ShortLogs = field(init=False)
@@ -78,8 +86,9 @@ class Host:
         async with process_tree(
             argv, variables, grace, cwd=cwd, linger=linger, output=output, start_guardian=start_guardian
         ) as tree:
-            shipping = self._group.create_task(self._ship(claim, output))
-            self._shipping[claim] = output, shipping
+            delayed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+            shipping = self._group.create_task(self._ship(claim, output, partial(delayed.set_result, None)))
+            self._shipping[claim] = _Shipping(output, shipping, delayed)
             stopping = self._group.create_task(self._stop_with_us(tree))
             tree.ended.add_done_callback(lambda _: self.slots.lend_soon(claim))
             try:
@@ -95,20 +104,20 @@ class Host:
 
     async def end_log(self, claim: Claim, remarks: Sequence[str]) -> None:
         if claim in self._shipping:
-            output, shipping = self._shipping[claim]
+            output, *either = self._shipping[claim]
             output.close(remarks)
-            await asyncio.wait([shipping], timeout=_LOG_BEFORE_REPORT_SECONDS)
+            await asyncio.wait(either, timeout=_LOG_BEFORE_REPORT_SECONDS, return_when=asyncio.FIRST_COMPLETED)
 
     async def _finish_logs(self) -> None:
-        while unfinished := [shipping for _, shipping in self._shipping.values() if not shipping.done()]:
+        while unfinished := [it.task for it in self._shipping.values() if not it.task.done()]:
             await asyncio.wait(unfinished, timeout=_LOG_AT_EXIT_SECONDS)
             # Whoever reads our output may take their time over it, as with any program.
             if not self._echoing:
                 await cancel(unfinished)
 
-    async def _ship(self, claim: Claim, output: TaskOutput) -> None:
+    async def _ship(self, claim: Claim, output: TaskOutput, on_delay: Callable[[], None]) -> None:
         dispatch = claim.attempt_id, claim.dispatch
-        whole = partial(self._short_logs.store, *dispatch)
+        whole = partial(self._short_logs.store, *dispatch, on_delay)
         shipper = LogShipper(
             self.log_api, *dispatch, task=claim.task, token=claim.token, budget=self._unshipped, store_whole=whole
         )
