@@ -14,6 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from attemptlog.testing.stack import Stack
 from benchmarks import report
 from benchmarks.database import Database, scratch_database
@@ -28,7 +30,8 @@ from benchmarks.usage import CpuMeter, progress
 VERSION = "3.3.2"
 _REQUIREMENTS = (f"apache-airflow=={VERSION}", "apache-airflow-providers-celery==3.26.0")
 _LOCAL, _CELERY, _OURS = _SIDES = ("LocalExecutor", "CeleryExecutor", "attemptlog")
-_RATE, _START, _END = "tasks a second", "queued to running, ms", "queued to success, ms"
+_RATE, _CPU = "tasks a second", "machine's CPU a task, ms"
+_START, _END = "queued to running, ms", "queued to success, ms"
 _IDLE_SECONDS = 5
 _DAG = """from airflow.sdk import DAG, chain, task
 
@@ -58,9 +61,11 @@ class Contest:
     sizes: Mapping[str, int]
     pids: Mapping[str, int]
 
-    def rate(self, side: str, run_id: str, shape: str = "wide") -> float:
+    def rate(self, side: str, run_id: str, shape: str = "wide") -> dict[str, float]:
+        before = _busy_seconds()
         queued, _, ended = zip(*self._run(shape, side, run_id), strict=True)
-        return float(len(queued) / (max(ended) - min(queued)).total_seconds())
+        count, seconds = len(queued), (max(ended) - min(queued)).total_seconds()
+        return {_RATE: count / seconds, _CPU: 1000 * (_busy_seconds() - before) / count}
 
     def delays(self, side: str, run_id: str) -> dict[str, float]:
         times = self._run("chain", side, run_id)
@@ -92,6 +97,12 @@ class Contest:
         if side == _OURS:
             scheduler.wait_until(lambda: recorded() == count)
         return times
+
+
+def _busy_seconds() -> float:
+    """Of the whole machine, because a fork server's children are charged to no parent."""
+    times = psutil.cpu_times()
+    return times.user + times.system
 
 
 @contextmanager
@@ -137,13 +148,13 @@ def contest(servers: Servers, slots: int, tasks: int, chain: int) -> Iterator[Co
 
 
 def measure(contest: Contest, rounds: int) -> Figures:
-    figures: Figures = {name: {side: [] for side in _SIDES} for name in (_RATE, _START, _END)}
+    figures: Figures = {name: {side: [] for side in _SIDES} for name in (_RATE, _CPU, _START, _END)}
     for side in _SIDES:
-        progress(f"{side}, warming up: {contest.rate(side, 'warm-up', 'warm'):.2f} {_RATE}")
+        progress(f"{side}, warming up: {contest.rate(side, 'warm-up', 'warm')[_RATE]:.2f} {_RATE}")
     for number in range(rounds):
         first, run_id = number % len(_SIDES), f"round-{number + 1}"
         for side in _SIDES[first:] + _SIDES[:first]:
-            found = {_RATE: contest.rate(side, run_id)} | contest.delays(side, run_id)
+            found = contest.rate(side, run_id) | contest.delays(side, run_id)
             progress(f"{side}, {run_id}: {'; '.join(f'{it:.2f} {name}' for name, it in found.items())}")
             for name, value in found.items():
                 figures[name][side].append(value)
@@ -156,9 +167,9 @@ def print_results(figures: Figures, idle: Mapping[str, float]) -> None:
 
     rows = {side: [figures[name][side] for name in figures] for side in _SIDES}
     rows |= {f"{_OURS} / {peer}": [ratios(name, peer) for name in figures] for peer in (_LOCAL, _CELERY)}
-    print(f"\n{'median (range)':28}", *(f"{name:>28}" for name in figures))
+    print(f"\n{'median (range)':28}", *(f"{name:>25}" for name in figures))
     for title, row in rows.items():
-        print(f"{title:28}", *(f"{report.spread(it):>28}" for it in row))
+        print(f"{title:28}", *(f"{report.spread(it):>25}" for it in row))
     print("\nIdle, in % of a core:", ", ".join(f"{name} {it:.1f}" for name, it in idle.items()))
     median = statistics.median
     report.print_targets(

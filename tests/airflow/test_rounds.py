@@ -52,14 +52,14 @@ class Scheduler:
         self.rounds = Rounds(client, rows, options, "scheduler", self.news.append)
 
     async def round(self, *jobs):
-        """Returns what it tells the scheduler, apart from starts."""
+        """Returns what it tells the scheduler, apart from starts and free slots."""
         self.rounds.jobs += jobs
         self.news.clear()
         await self.client.api.get("/v1/dispatches", {"fresh": True})
         await self.rounds.run()
         await self.rounds.lanes.finish()
         assert self.rounds.lanes.problem is None
-        return [it.kind for it in self.news if it.kind != "started"]
+        return [it.kind for it in self.news if it.kind not in ("started", "settled")]
 
 
 @pytest.fixture
@@ -142,6 +142,23 @@ async def test_the_end_of_a_hold_is_told_only_if_airflow_waits_for_it(
     rows.set(running, theirs)
     assert await scheduler.round() == [event]
     assert (states(stack, running.task), workload(stack, name).status_code) == ([ours], 404)
+
+
+@pytest.mark.parametrize(
+    ("theirs", "told"), [("success", ["settled"]), ("deferred", ["settled"]), ("restarting", []), ("running", [])]
+)
+async def test_a_slot_is_freed_once_airflow_has_done_with_the_try_though_its_hold_goes_on(
+    stack, new_scheduler, rows, first, theirs, told
+):
+    scheduler = new_scheduler(drain=3600)
+    await scheduler.round(job(first))
+    start(stack, first.task)
+    await scheduler.round()
+    rows.set(first, theirs)
+    for expected in (told, []):
+        await scheduler.round()
+        assert [it.kind for it in scheduler.news] == expected
+    assert stack.client.task(first.task, fresh=True).held
 
 
 @pytest.mark.parametrize("theirs", ["failed", "up_for_retry"])

@@ -127,11 +127,12 @@ class AttemptlogExecutor(BaseExecutor):  # type: ignore[misc]
     def _free_slots(self) -> None:
         """Whenever the scheduler counts them. It sleeps after a `sync` without events, and an ordinary end is none."""
         for news in self._courier.news() if self._courier else ():
-            if news.kind != "gone":
+            if news.kind not in ("settled", "gone"):
                 self._untold.append(news)
             elif self._jobs.get(key := news.job.key) is news.job:
-                del self._jobs[key]
                 self.running.discard(key)
+                if news.kind == "gone":
+                    del self._jobs[key]
 
     def _hand_over(self, jobs: list[Job]) -> None:
         assert self._courier is not None

@@ -94,13 +94,14 @@ class Job:
     command: dict[str, Any] | None = None
     dispatched: bool = False
     started: bool = False
+    settled: bool = False
     stored_at: float | None = None
     observed: StateName | None = None
 
 
 class News(NamedTuple):
-    """For the scheduler. `gone` frees the job's slot and says nothing more."""
+    """For the scheduler. `settled` frees the job's slot. `gone` also ends the job, and says nothing more."""
 
     job: Job
-    kind: Literal["started", "success", "failed", "gone"]
+    kind: Literal["started", "settled", "success", "failed", "gone"]
     info: str | None = None

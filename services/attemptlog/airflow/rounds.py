@@ -85,15 +85,22 @@ class Rounds:
         free = [it for it in dict.fromkeys([*jobs, *tasks]) if self.lanes.is_free(it)]
         # The tables may lag, so that a dispatch is absent from them proves nothing.
         doubtful = {task for task in free if any(_seems_ended(it, lines[task]) for it in jobs[task])}
-        standings = self._standings(
-            [it for task in free if task not in doubtful for it in _tries(jobs[task], lines[task])]
-        )
+        standings = self._standings([it for task in tasks for it in _tries(jobs[task], lines[task])])
+        self._free_slots(standings)
         for task in free:
             if task in doubtful:
                 self.lanes.start(task, partial(self._confirm_and_tend, task, jobs[task]))
             else:
                 self.lanes.start(task, partial(self._tend, task, jobs[task], lines[task], standings))
         return bool(tasks or self._failing)
+
+    def _free_slots(self, standings: Mapping[Try, Standing]) -> None:
+        """A try that Airflow has done with needs none of its `parallelism` while its hold ends."""
+        for job in self.jobs:
+            standing = standings.get(job.theirs) if job.dispatched and not job.settled else None
+            if standing is not None and not standing.wanted and standing.state != "restarting":
+                job.settled = True
+                self._tell(News(job, "settled"))
 
     async def _attribute(self, lines: Lines) -> None:
         try:
@@ -139,7 +146,11 @@ class Rounds:
         await self._send_owed(task)
         if line and not Try.of(line[0].task, line[0].external).is_one_off:
             own = {job.id for job in jobs}
-            await self._client.send_all(list(self._oversight.commands(line, standings, own, time.monotonic())))
+            commands = list(self._oversight.commands(line, standings, own, time.monotonic()))
+            for command, decision in zip(commands, await self._client.send_all(commands), strict=True):
+                if decision.accepted and command["type"] == "observe":
+                    # So that the end of its hold does not say it again.
+                    line[0].observed = command["state"]
         for job in jobs:
             try:
                 news = await self._advance(job, line, standings.get(job.theirs))

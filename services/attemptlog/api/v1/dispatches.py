@@ -34,7 +34,8 @@ async def dispatches_of_task(
     """The same for one task, so that `fresh` waits for its partition alone."""
     await context.freshen(fresh, task)
     async with reading(context.engine) as connection:
-        if (state := await get_task(connection, task)) is None or not caller.reach.has(state):
+        state = await get_task(connection, task)
+        if state is None or not (state.workload or state.waiting) or not caller.reach.has(state):
             return Dispatches(dispatches=[])
         return Dispatches(dispatches=list(_views(state, await stored_workloads(connection, datetime.now(UTC)))))
 

@@ -10,12 +10,15 @@ import signal
 import socket
 import sys
 import tempfile
+import time
 import traceback
 from collections.abc import Sequence
 from functools import cache
 from typing import IO, Any, NoReturn
 
 _COPY_SECONDS = 0.25
+# So that a short task's log is stored in one piece, which costs the service much less.
+_FIRST_COPY_SECONDS = 3.0
 
 
 class _Copier:
@@ -58,10 +61,11 @@ def run(mail: int, program: str, argv: list[str], env: dict[str, str], cwd: str 
         return f"its workload cannot be run: {error}"[:2000]
     copiers = [_Copier(file, workload.token) for file in files]
     # A stop is for Airflow's processes to act on, and what they then log must still be copied.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    stops: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: stops.append(number))
     if not (supervisor := os.fork()):
         _supervise(workload, files[0].fileno())
-    status = _copy_until_gone(supervisor, copiers)
+    status = _copy_until_gone(supervisor, copiers, stops)
     os._exit(status if status >= 0 else 128 - status)
 
 
@@ -106,15 +110,17 @@ def _supervise(workload: Any, output: int) -> NoReturn:
         os._exit(status if status >= 0 else 128 - status)
 
 
-def _copy_until_gone(supervisor: int, copiers: Sequence[_Copier]) -> int:
+def _copy_until_gone(supervisor: int, copiers: Sequence[_Copier], stops: Sequence[int]) -> int:
     woken, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
+    first_copy_at = time.monotonic() + _FIRST_COPY_SECONDS
     while True:
         gone, status = os.waitpid(supervisor, os.WNOHANG)
-        for copier in copiers:
-            copier.copy(last=bool(gone))
+        if gone or stops or time.monotonic() >= first_copy_at:
+            for copier in copiers:
+                copier.copy(last=bool(gone))
         if gone:
             return os.waitstatus_to_exitcode(status)
         if select.select([woken], [], [], _COPY_SECONDS)[0]:
