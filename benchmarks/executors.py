@@ -185,7 +185,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter)
     add = parser.add_argument
     add("--slots", type=int, default=16, help="how many tasks each side may run at once")
-    add("--tasks", type=int, default=48, help="the width of the wide Dag")
+    add("--tasks", type=int, default=32, help="the width of the wide Dag")
     add("--chain", type=int, default=5, help="the length of the chain")
     add("--rounds", type=int, default=3, help="how many turns each side gets")
     add("--output", type=Path, help="a file for the results, as JSON")
@@ -197,8 +197,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     progress(f"Starting Airflow {VERSION}, Celery and attemptlog")
     with real_servers() as servers, contest(servers, options.slots, options.tasks, options.chain) as it:
         results |= {"figures": measure(it, options.rounds), "idle_percent": it.idle()}
-    report.save(results, options.output)
-    print_results(results["figures"], results["idle_percent"])
+        report.save(results, options.output)
+        print_results(results["figures"], results["idle_percent"])
 
 
 if __name__ == "__main__":

@@ -72,7 +72,9 @@ class Airflow(ExitStack):
         others = {name: it for name, it in clean_environment().items() if not name.startswith("ATTEMPTLOG_")}
         env, name = others | self.workers_env | self.env | self._token(scope), arguments[0]
         argv, log = [str(self.python), "-m", "airflow", *arguments], self.folder / f"{name}.log"
-        self.processes[name] = self.enter_context(Child(argv, name=name, log=log, env=env, cwd=self.folder))
+        # Nothing of it is kept, and some of Airflow's processes are slow to stop.
+        child = Child(argv, name=name, log=log, env=env, cwd=self.folder, grace=3)
+        self.processes[name] = self.enter_context(child)
         return self.processes[name]
 
     def start_scheduler(self) -> Child:
