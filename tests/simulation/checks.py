@@ -57,15 +57,18 @@ async def check_safety(world, cluster):
     _promises_are_kept(world, chains, decisions)
     _each_command_is_decided_once_and_in_order(broker, chains, decisions)
     check_holds(world, broker, chains)
-    expected = defaultdict(list)
+    expected, snapshots = defaultdict(list), []
     for partition, chain in enumerate(chains):
         _reader_agrees(broker, partition, chain)
         _tries_are_allocated_once(decisions[partition])
         manifests = cluster.manifests(partition)
         store, rows_at = _decided_again(broker, partition, chain, {it.progress.head.hash for it in manifests})
-        await _snapshots_equal_the_stream(cluster, manifests, rows_at)
+        snapshots.append((manifests, rows_at))
         _add_rows(expected, partition, store, chain)
     _tables_equal(cluster.database, expected)
+    # Last, because the services go on while this waits.
+    for manifests, rows_at in snapshots:
+        await _snapshots_equal_the_stream(cluster, manifests, rows_at)
 
 
 def _promises_are_kept(world, chains, decisions):
