@@ -122,6 +122,8 @@ def test_who_did_what_is_searched_paged_and_kept_in_the_address(page, visit, pro
     page.get_by_role("link", name="Previous").click()
     expect(rows).to_have_count(50)
 
+    page.get_by_label("Type").select_option("clear, mark, resume, forget")
+    expect(rows).to_have_count(1)
     page.get_by_label("Type").select_option("Any type")
     rows.get_by_role("link", name=dag, exact=True).click()
     expect(rows).to_have_text([re.compile(r"mark.*load \[3\].*<i>a holiday")])

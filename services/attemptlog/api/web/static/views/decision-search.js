@@ -9,6 +9,8 @@ import { link } from "../lib/routes.js";
 import { timeFilter, timesIn, withExactTimes } from "../lib/time-filter.js";
 
 const PAGE = 50;
+// What people do, among the many decisions of workers and the scheduler.
+const BY_HAND = "clear,mark,resume,forget";
 const OUTCOMES = { rejected: "red", unchanged: "grey" };
 
 export function decisionSearch() {
@@ -45,9 +47,9 @@ export function decisionSearch() {
 
   function typeField() {
     const value = filters.type.join();
-    const choices = [...new Set(["", ...(types ?? []), value])];
+    const choices = [...new Set(["", BY_HAND, ...(types ?? []), value])];
     const onchange = ({ target }) => change({ type: target.value.split(",") });
-    const options = choices.map((type) => h("option", { key: type, value: type }, type || "Any type"));
+    const options = choices.map((type) => h("option", { key: type, value: type }, type.replaceAll(",", ", ") || "Any type"));
     return h("label.field", h("span", "Type"), h("select", { value, onchange }, options));
   }
 
