@@ -24,7 +24,7 @@ TELLING = {
     *(f"/v1/{it}" for it in ("tasks", "tries", "decisions", "decisions/search", "attempts/{attempt_id}", "result")),
     *(f"/v1/{it}" for it in ("logs", "logs/earlier", "logs/search", "logs/download", "locks", "workers", "claimable")),
     *("/v1/dispatches", "/v1/workloads/{workload_id}", "/ui/overview", "/ui/tasks", "/ui/task", "/ui/decisions"),
-    "/ui/tasks/named",
+    *("/ui/tasks/named", "/ui/queues"),
 }
 
 

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from attemptlog import Task
+from tests.api.access.teams import mint
 from tests.support.commands import command, launch, running
 
 pytestmark = pytest.mark.browser
@@ -71,6 +72,7 @@ def test_back_and_reload_keep_the_page_the_ticks_and_the_scroll_position(page, v
     rows.nth(30).get_by_role("checkbox").check()
     name, scrolled = rows.nth(30).locator("strong").inner_text(), page.evaluate("scrollY")
     assert scrolled > 500
+    expect(page.get_by_role("button", name="Clear 1 selected task…")).to_be_in_viewport()
 
     rows.nth(30).get_by_role("link").click()
     expect(page.get_by_role("heading", name=name)).to_be_visible()
@@ -142,6 +144,40 @@ def test_a_bulk_clear_that_fails_or_changes_nothing_says_so(page, visit, proxy, 
     page.get_by_role("button", name="Clear 1 selected task…").click()
     page.get_by_role("button", name="Clear 1 task").click()
     expect(dialog).to_contain_text(re.compile("Nothing was cleared.*already cleared"))
+
+
+def test_a_row_says_why_a_task_ended_or_waits(page, visit, stack, dag, rows):
+    failed, forgiven, overruled, rerun, stuck, theirs = (Task(dag, "run", "load", index) for index in range(6))
+    for task in (failed, forgiven):
+        stack.send_all([*running(task), ends(task, "failed") | {"error": "<b>no disk"}])
+    stack.send_all([*running(overruled), ends(overruled, "success"), command("mark", overruled, state="failed")])
+    # The last of each pair changes nothing.
+    stack.send_all([command("mark", forgiven, state="success", note=note) for note in ("sent by hand", "again")])
+    stack.send(command("mark", failed, state="failed"))
+    stack.send_all([*running(rerun), ends(rerun, "failed"), command("mark", rerun, state="success")])
+    stack.send_all([command("clear", rerun), *launch(rerun, 2), ends(rerun, "success") | {"try_number": 2}])
+    stack.bring(stuck, "scheduled", queue=dag, run={"argv": ["true"]})
+    external = {"id": uuid.uuid4(), "try_number": 1}
+    stack.send(command("dispatch", theirs, external=external, command_id=dag))
+    stack.send_all([*launch(theirs)[1:], ends(theirs, "failed")])
+    stack.send(command("observe", theirs, external=external, state="success", action="marked", by="alice"))
+    visit("tasks", token=mint(stack, "read", dags=[dag]))
+
+    for task, words in (
+        (failed, "Failed on try 1<b>no disk"),
+        (forgiven, re.compile(r"^Marked success on try 1( by \w+)?sent by hand$")),
+        (overruled, re.compile("^Marked failed on try 1")),
+        (theirs, "AirflowMarked success on try 1 in Airflow by alice"),
+        (rerun, "Succeeded on try 2"),
+        (stuck, re.compile("^Waiting, with no worker to take it")),
+    ):
+        expect(rows.filter(has_text=f"load [{task.map_index}]").locator(".doing")).to_have_text(words)
+
+    for view, region in (("Overview", "Without a worker"), ("Workers", "Queues")):
+        page.get_by_role("link", name=view).click()
+        queue = page.get_by_role("region", name=region, exact=True).get_by_role("listitem").filter(has_text=dag)
+        expect(queue).to_contain_text(re.compile("1 waiting.*No (live )?worker .* take it"))
+    stack.bring(stuck, "skipped")
 
 
 def test_a_phone_shows_the_whole_run_id(page, visit, stack, dag, rows):

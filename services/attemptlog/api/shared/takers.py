@@ -1,7 +1,9 @@
 """Why no live worker would take a task."""
 
 from collections import defaultdict
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Self
 
 from sqlalchemy.ext.asyncio import AsyncConnection
 
@@ -17,18 +19,36 @@ _PENDING = (None, "scheduled", "up_for_retry", "up_for_reschedule")
 _MOST_REASONS = 3
 
 
+@dataclass(frozen=True)
+class Takers:
+    """The live executors by name, read once for any number of tasks."""
+
+    announced: dict[str, Announced]
+
+    @classmethod
+    async def alive(cls, connection: AsyncConnection) -> Self:
+        return cls({it.name: Announced.of(it) for it in await live_executors(connection, datetime.now(UTC))})
+
+    def lack(self, state: TaskState) -> str:
+        """A sentence to follow what the task is waiting for, or nothing if it needs no worker or has one."""
+        if not _needs_worker(state):
+            return ""
+        # To a worker whose token leaves the task out, it does not exist. The reverse must hold too.
+        workers: dict[str, Capacity] = {name: it for name, it in self.announced.items() if it.reach.has(state)}
+        if (reason := _reason(state, {name: it for name, it in workers.items() if it.queues})) is None:
+            return ""
+        if silent := sum(it.queues is None for it in workers.values()):
+            unknown = f"Live executors that do not say what they take: {silent}."
+            return f" No worker is known to take it: {reason}. {unknown}"
+        return f" No live worker would take it: {reason}."
+
+
 async def lack_of_takers(connection: AsyncConnection, state: TaskState) -> str:
-    """A sentence to follow what the task is waiting for, or nothing if it needs no worker or has one."""
-    if state.policy.run is None or state.state not in _PENDING:
-        return ""
-    alive = await live_executors(connection, datetime.now(UTC))
-    # To a worker whose token leaves the task out, it does not exist. The reverse must hold too.
-    workers: dict[str, Capacity] = {it.name: said for it in alive if (said := Announced.of(it)).reach.has(state)}
-    if (reason := _reason(state, {name: it for name, it in workers.items() if it.queues})) is None:
-        return ""
-    if silent := sum(it.queues is None for it in workers.values()):
-        return f" No worker is known to take it: {reason}. Live executors that do not say what they take: {silent}."
-    return f" No live worker would take it: {reason}."
+    return (await Takers.alive(connection)).lack(state) if _needs_worker(state) else ""
+
+
+def _needs_worker(state: TaskState) -> bool:
+    return state.policy.run is not None and state.state in _PENDING
 
 
 def _reason(state: TaskState, workers: dict[str, Capacity]) -> str | None:
@@ -39,14 +59,14 @@ def _reason(state: TaskState, workers: dict[str, Capacity]) -> str | None:
     if not workers:
         return "no worker is running"
     queue = state.policy.queue or DEFAULT_QUEUE
-    objections: dict[str | None, list[str]] = defaultdict(list)
+    objections: dict[str, list[str]] = defaultdict(list)
     for name, capacity in workers.items():
         if queue in (capacity.queues or ()):
-            objections[_objection(capacity, run)].append(name)
+            if (objection := _objection(capacity, run)) is None:
+                return None
+            objections[objection].append(name)
     if not objections:
         return f"no worker serves its queue {queue!r}"
-    if None in objections:
-        return None
     return "; ".join(f"on {_some(names)}, {why}" for why, names in list(objections.items())[:_MOST_REASONS])
 
 

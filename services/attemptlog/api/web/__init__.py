@@ -7,7 +7,7 @@ from fastapi.responses import FileResponse
 from starlette.staticfiles import StaticFiles
 
 from attemptlog.api.shared.context import ApiContext
-from attemptlog.api.web import decision_types, overview, task_list, task_page
+from attemptlog.api.web import decision_types, overview, queues, task_list, task_page
 from attemptlog.api.web.protection import BrowserProtection
 from attemptlog.api.web.throughput import Throughput
 
@@ -30,7 +30,7 @@ def add_web_page(app: FastAPI, context: ApiContext) -> None:
     app.state.throughput = throughput = Throughput()
     context.gateway.listeners.append(throughput.count)
     app.include_router(_shells, include_in_schema=False)
-    for routes in (decision_types, overview, task_list, task_page):
+    for routes in (decision_types, overview, queues, task_list, task_page):
         app.include_router(routes.router, prefix="/ui", include_in_schema=False)
     app.mount("/ui/static", StaticFiles(directory=_STATIC))
     app.add_middleware(BrowserProtection)

@@ -8,8 +8,8 @@ from attemptlog.api.shared.auth import LimitedReader
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import Limit, cursor_after, task_in_cursor
 from attemptlog.api.web.answers import Answer
+from attemptlog.api.web.task_rows import TaskRow, task_rows
 from attemptlog.base.errors import BadInput
-from attemptlog.client.views import TaskView
 from attemptlog.tables.database import reading
 from attemptlog_events import limits
 from attemptlog_events.fields import WITHOUT_NUL, Time
@@ -24,7 +24,7 @@ router = APIRouter()
 
 
 class Tasks(Answer):
-    tasks: list[TaskView]
+    tasks: list[TaskRow]
 
 
 class TaskList(Tasks):
@@ -54,9 +54,10 @@ async def list_tasks(
     wanted = Wanted(search, sorted(set(state or ())), since, until, caller.reach)
     async with reading(context.engine) as connection:
         listing = await list_page(connection, wanted, _place_in(cursor) if cursor else None, limit)
+        rows = await task_rows(connection, listing.tasks)
         counts = None if caller.reach.is_limited else await count_by_state(connection)
     return TaskList(
-        tasks=[TaskView.of(row) for row in listing.tasks],
+        tasks=rows,
         next_cursor=None if listing.next is None else cursor_at(listing.next),
         by_name=listing.by_name,
         meaning=[] if search is None else search.terms,
@@ -74,7 +75,7 @@ async def named_tasks(
     named = [_task_with_key(key) for key in task]
     await context.freshen(None)
     async with reading(context.engine) as connection:
-        return Tasks(tasks=[TaskView.of(row) for row in await tasks_named(connection, named, caller.reach)])
+        return Tasks(tasks=await task_rows(connection, await tasks_named(connection, named, caller.reach)))
 
 
 def cursor_at(place: Place) -> str:

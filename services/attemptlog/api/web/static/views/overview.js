@@ -6,11 +6,19 @@ import { ago, counted, elapsed, number } from "../lib/format.js";
 import { card, taskLabel } from "../lib/parts.js";
 import { link, taskKey } from "../lib/routes.js";
 import { TONES, stateName, tone } from "../lib/states.js";
+import { waitingIn } from "./backlog.js";
 import { noTasksYet } from "./no-tasks.js";
 import { partitions, throughput } from "./pipeline.js";
 
 const MOST_CONCERNS = 50;
 const CONCERNS = [
+  {
+    name: "untaken",
+    title: "Without a worker",
+    tone: "amber",
+    rule: "First in its queue, and no worker would take it",
+    detail: (it) => [`${waitingIn(it)} in `, h("bdi", it.name), ", this one for ", elapsed(it.since), ". ", it.no_taker],
+  },
   {
     name: "long_restarts",
     title: "Long in restarting",
@@ -42,7 +50,8 @@ export function overview(app) {
     every: 2000,
     title: () => "Overview",
     async load(params, signal) {
-      data = await get("ui/overview", {}, signal);
+      const [found, { queues }] = await Promise.all(["ui/overview", "ui/queues"].map((path) => get(path, {}, signal)));
+      data = { ...found, untaken: queues.filter((it) => it.no_taker) };
     },
     // Lag comes from Kafka, so it is worth showing while the database is down.
     drawWithoutData: () => watch.status && partitions(watch),

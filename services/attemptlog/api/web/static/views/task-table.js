@@ -4,8 +4,8 @@ import { h } from "../lib/dom.js";
 import { ago } from "../lib/format.js";
 import { table, taskLabel } from "../lib/parts.js";
 import { taskKey, taskName } from "../lib/routes.js";
-import { badge, stateName } from "../lib/states.js";
-import { situation } from "../task/situation.js";
+import { FINISHED, badge, stateName } from "../lib/states.js";
+import { onWhichTry, situation } from "../task/situation.js";
 import { hasMoved } from "./ticks.js";
 
 // With no `ticks`, nothing can be chosen.
@@ -38,10 +38,24 @@ export function taskTable(tasks, ticks, redraw, props) {
   return table(headings, tasks.map(row), { class: "tasks", ...props });
 }
 
+// A headline, and what explains it.
+function account(task) {
+  const { mark, state, observed } = task;
+  if (mark && !task.held) {
+    const who = [mark.in_airflow && " in Airflow", mark.actor && [" by ", h("bdi", mark.actor)]];
+    return [[`Marked ${stateName(mark.state)} ${onWhichTry(task)}`, who], mark.note];
+  }
+  if (task.no_taker && !task.awaits_locks) return [h("span.stuck.amber", "Waiting, with no worker to take it"), task.no_taker.replace(/^.*?: /, "")];
+  const disputed = observed && observed !== state && FINISHED.includes(state);
+  return [[situation(task).title, disputed && `; ${stateName(observed)} in Airflow`], state === "failed" && task.error];
+}
+
 function doing(task, seen) {
+  const [headline, cause] = account(task);
   return [
     task.external && h("span.tag", { title: "Clear and mark it in Airflow" }, "Airflow"),
-    situation(task).title,
+    headline,
+    cause && h("p.cause", { title: cause }, cause),
     seen && hasMoved(seen, task) && h("p.moved.amber", `Changed since you ticked it as ${stateName(seen.state)}`),
   ];
 }

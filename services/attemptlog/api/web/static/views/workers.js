@@ -2,22 +2,26 @@
 
 import { get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { ago, counted, number } from "../lib/format.js";
+import { ago, counted, elapsed, number } from "../lib/format.js";
 import { card, empty, gauge, taskLabel } from "../lib/parts.js";
+import { taskLink } from "../lib/routes.js";
 import { badge } from "../lib/states.js";
+import { waitingIn } from "./backlog.js";
 
 const FIT_WITHOUT_SCROLLING = 8;
 
 export function workerList() {
   let workers = null;
+  let backlogs = null;
   return {
     every: 2000,
     title: () => "Workers",
     controls: () => h("h1", "Workers"),
     async load(params, signal) {
-      ({ workers } = await get("v1/workers", { fresh: false }, signal));
+      const asked = [get("v1/workers", { fresh: false }, signal), get("ui/queues", {}, signal)];
+      [{ workers }, { queues: backlogs }] = await Promise.all(asked);
     },
-    draw: () => (workers.length ? [queues(workers), h("div.board", workers.map(worker))] : noWorkers()),
+    draw: () => [queues(workers, backlogs), workers.length ? h("div.board", workers.map(worker)) : noWorkers()],
   };
 }
 
@@ -28,13 +32,22 @@ function noWorkers() {
 
 const freeSlots = ({ slots, tasks, draining }) => (draining ? 0 : Math.max(0, (slots ?? 0) - tasks.length));
 
-function queues(workers) {
-  const names = [...new Set(workers.flatMap((it) => it.queues ?? []))].sort();
+function queues(workers, backlogs) {
+  const names = [...new Set([...workers.flatMap((it) => it.queues ?? []), ...backlogs.map((it) => it.name)])].sort();
   const tile = (name) => {
     const serving = workers.filter((it) => it.queues?.includes(name));
     const free = serving.reduce((sum, it) => sum + freeSlots(it), 0);
     const words = `${counted(serving.length, "worker")}, ${counted(free, "free slot")}`;
-    return h("li", { key: name }, h("strong.dotted", { class: free ? "green" : "amber" }, h("bdi", name)), h("p.muted", words));
+    const backlog = backlogs.find((it) => it.name === name);
+    const tone = backlog?.no_taker ? "red" : free ? "green" : "amber";
+    return h(
+      "li",
+      { key: name },
+      h("strong.dotted", { class: tone }, h("bdi", name)),
+      h("p.muted", words),
+      backlog && h("p", `${waitingIn(backlog)}, `, h("a", { href: taskLink(backlog.task) }, "the first"), " for ", elapsed(backlog.since)),
+      backlog?.no_taker && h("p.stuck.red", backlog.no_taker),
+    );
   };
   return names.length > 0 && card("Queues", counted(workers.length, "worker"), h("ul.queues", names.map(tile)));
 }
