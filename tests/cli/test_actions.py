@@ -2,14 +2,18 @@
 
 import asyncio
 import sys
+from contextlib import ExitStack
 from dataclasses import replace
 
 import pytest
 import typer
 
+from attemptlog import Client
+from attemptlog.base.aio import cancel
 from attemptlog.cli.operate import clear, mark
 from attemptlog.cli.submit import submit
 from tests.support.commands import OWNER, command, launch, running
+from tests.support.reverse_proxy import ReverseProxy
 
 
 @pytest.mark.parametrize("action", ["clear", "mark"])
@@ -62,3 +66,27 @@ def test_a_wait_that_times_out_says_what_the_task_was_waiting_for(embedded_stack
     # A machine that is very busy may not even have read the task.
     with pytest.raises(TimeoutError, match=rf"{task} was not seen to finish within 1 s. The (task waits|API had not)"):
         embedded_stack.client.wait(task, timeout=1)
+
+
+async def test_an_interrupted_action_says_how_far_it_came(embedded_stack, task, monkeypatch, capsys):
+    stack, tasks = embedded_stack, [replace(task, map_index=index) for index in range(3)]
+    stack.send_all([command("register", it) for it in tasks])
+    send_all = Client.send_all
+
+    with ReverseProxy(stack.url) as proxy, ExitStack() as outage:
+
+        async def hanging_afterwards(client, commands):
+            decisions = await send_all(client, commands)
+            outage.enter_context(proxy.failing("hung"))
+            return decisions
+
+        monkeypatch.setattr("attemptlog.cli.operate._AT_ONCE", 1)
+        monkeypatch.setattr(Client, "send_all", hanging_afterwards)
+        settings = stack.settings.model_copy(update={"url": proxy.url})
+        marking = asyncio.create_task(mark(settings, ["skipped"], run_id=task.run_id, yes=True))
+        assert await asyncio.to_thread(proxy.holding.wait, 60)
+        await cancel([marking])
+
+    said = capsys.readouterr()
+    assert said.out.count("skipped") == 1
+    assert said.err == "of 3 commands, 1 had been decided, 1 may have arrived, and 1 had not been sent\n"

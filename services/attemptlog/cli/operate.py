@@ -9,7 +9,7 @@ from uuid import UUID
 import msgspec
 import typer
 
-from attemptlog.base.errors import BadInput
+from attemptlog.base.errors import BadInput, NotAllowed
 from attemptlog.base.settings import Settings
 from attemptlog.cli import options
 from attemptlog.cli.app import command
@@ -20,6 +20,7 @@ from attemptlog_events.vocabulary import SUSPENDED, FinishedState
 if TYPE_CHECKING:
     from attemptlog.client.client import Client
     from attemptlog.client.views import TaskView
+    from attemptlog_events.records import Decision
 
 OneTask = Annotated[str | None, typer.Argument(metavar="[TASK]", help="dag_id/run_id/task_id, or use the filters.")]
 AttemptGuard = Annotated[UUID | None, typer.Option("--attempt-id", help="Only if this is still the live attempt.")]
@@ -28,6 +29,7 @@ DryRun = Annotated[bool, typer.Option("--dry-run", help="List the tasks and chan
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask before changing many tasks.")]
 
 _MOVED_ON = ("stale_state", "stale_dispatch", "archived", "not_found")
+_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -146,12 +148,31 @@ async def _send(settings: Settings, selection: _Selection, fields: dict[str, Any
         if selection.dry_run:
             note(f"dry run: {fields['type']} would be sent to {len(commands)} tasks")
             return
-        decisions = await client.send_all(commands)
+        decisions = await _send_in_parts(client, commands, output)
     print_decisions(decisions, output)
     if selection.task is None and (moved := sum(decision.reason in _MOVED_ON for decision in decisions)):
         note(f"{moved} of {len(decisions)} tasks had changed since they were listed, and were left alone")
     if not all(decision.accepted for decision in decisions):
         raise typer.Exit(1)
+
+
+async def _send_in_parts(client: "Client", commands: list[dict[str, Any]], output: Format) -> list["Decision"]:
+    """Says how far it came if it is cut short, since clearing the same tasks again would replace their reruns."""
+    decisions: list[Decision] = []
+    while part := commands[len(decisions) : len(decisions) + _AT_ONCE]:
+        try:
+            decisions += await client.send_all(part)
+        except BaseException as error:
+            if decisions:
+                print_decisions(decisions, output)
+            if decisions or (len(commands) > 1 and not isinstance(error, BadInput | NotAllowed)):
+                unsent = len(commands) - len(decisions) - len(part)
+                note(
+                    f"of {len(commands)} commands, {len(decisions)} had been decided, {len(part)} may have arrived, "
+                    f"and {unsent} had not been sent"
+                )
+            raise
+    return decisions
 
 
 async def _for_many(
