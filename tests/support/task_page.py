@@ -18,6 +18,11 @@ def tabs(page):
     return page.get_by_role("navigation", name="Try selector").locator(".tab")
 
 
+def wait_without_end(page):
+    """The page gives up on a request after 15 s, which a slow machine may reach while a test holds one back."""
+    page.evaluate("() => { AbortSignal.timeout = () => new AbortController().signal }")
+
+
 def write_log(stack, task, content, offset=0):
     """To the live try's first dispatch."""
     data = content.encode() if isinstance(content, str) else content

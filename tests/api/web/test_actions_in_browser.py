@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.commands import OWNER, command, launch, running
-from tests.support.task_page import region, view_of
+from tests.support.task_page import region, view_of, wait_without_end
 
 pytestmark = pytest.mark.browser
 
@@ -123,6 +123,7 @@ def test_a_refusal_is_shown_even_if_the_dialog_was_closed_before_it_came(page, a
     stack.send_all(running(task))
     dialog, press = ask("Mark")
     stack.send(finish(task, "success"))
+    wait_without_end(page)
     with proxy.failing("hung", paths=("/v1/commands",)):
         press.click()
         expect(dialog).to_contain_text("Sending…")

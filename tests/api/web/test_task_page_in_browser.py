@@ -111,13 +111,13 @@ def test_a_running_clear_from_click_to_replacement(page, visit, stack, task, run
     first = stack.wait_for(task, "running")
     visit(view_of(task))
     log = page.get_by_label("Log", exact=True)
-    expect(log).to_contain_text("working as")
+    expect(log).to_contain_text(re.compile(r"working as \d+"))
     first_words = log.inner_text().strip()
 
     clear(page, "bad input")
     expect(region(page, "Status")).to_contain_text("Waiting for the worker to stop")
     expect(region(page, "Status")).to_contain_text(first["hostname"])
-    expect(region(page, "Status")).to_contain_text(re.compile(r"Waited so far\d+\ss.*Last sign of life\d+\ss ago"))
+    expect(region(page, "Status")).to_contain_text(re.compile(r"Waited so far\d.*Last sign of life\d.* ago"))
     expect(log).to_contain_text("asked to stop")
     expect(tabs(page)).to_have_count(0)
     assert [(it["try_number"], it["state"]) for it in stack.tries(task)] == [(1, "restarting")]

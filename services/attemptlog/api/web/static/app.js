@@ -38,6 +38,7 @@ let view = null;
 let viewKey = null;
 let loading = null;
 let timer = null;
+let signedInWith = token.get();
 
 function navigate() {
   if (location.hash.startsWith("#token=")) return signInFromAddress();
@@ -68,6 +69,8 @@ function navigate() {
 async function refresh() {
   clearTimeout(timer);
   loading?.abort();
+  // A page that waited in the browser's history has missed the storage event.
+  if (token.get() !== signedInWith) return startAfresh();
   if (!token.get()) return redraw();
   const { signal } = (loading = new AbortController());
   const address = location.hash;
@@ -75,7 +78,7 @@ async function refresh() {
   try {
     app.session ??= await get("ui/session", {}, signal);
     // The partitions carry every Dag's work, so a limited token is not shown them.
-    if (app.session.limited_to) app.watch.status = null;
+    if (app.session.limited_to) Object.assign(app.watch, { status: null, problem: null });
     else app.watch.refresh();
     await view.load(currentRoute().params, signal);
     signal.throwIfAborted();
@@ -84,7 +87,11 @@ async function refresh() {
     if (signal.aborted) return;
     if (!(error instanceof ApiError)) reportError(error);
     app.problem = error;
+    // What the service has denied must not come back as the last that was known.
+    if (!error.passing) app.loaded = null;
   }
+  // The answer, and a refusal above all, is for the token that asked.
+  if (token.get() !== signedInWith) return startAfresh();
   if (app.problem?.passing) connection.failed(app.problem);
   else connection.answered();
   if ([401, 403].includes(app.problem?.status)) return signOut(app.problem);
@@ -117,7 +124,7 @@ function signOut(refusal = null) {
 function startAfresh() {
   forgetAll();
   connection.answered();
-  [app.session, viewKey] = [null, null];
+  [app.session, viewKey, signedInWith] = [null, null, token.get()];
   navigate();
 }
 
@@ -129,11 +136,23 @@ function redraw() {
   document.title = `${view.title()} · attemptlog`;
   const { trouble } = connection;
   const isCurrent = app.loaded?.address === location.hash;
-  const shows = app.loaded && (isCurrent || !trouble) && (!app.problem || app.problem.passing);
-  const data = shows ? view.draw() : withoutData(trouble);
-  const content = view.controls ? [view.controls(), h("div.results", { tabindex: -1 }, data)] : data;
+  const shows = app.loaded && (isCurrent || !trouble);
+  const content = drawn(() => {
+    const data = shows ? view.draw() : withoutData(trouble);
+    return view.controls ? [view.controls(), h("div.results", { tabindex: -1 }, data)] : data;
+  });
   const connected = (isCurrent || Boolean(app.problem)) && connection.heardWithin(view.every ?? RETRY_MS);
   render(document.getElementById("app"), frame(app, viewKey, content, { trouble, connected, knownAt: shows && app.loaded.at }));
+}
+
+// A tab that outlives an upgrade may get answers that it cannot draw. The old picture would then stay, as if current.
+function drawn(draw) {
+  try {
+    return draw();
+  } catch (error) {
+    reportError(error);
+    return h("section.card", empty("This view cannot be drawn", "The service may have been upgraded. Reload the page."));
+  }
 }
 
 function withoutData(trouble) {

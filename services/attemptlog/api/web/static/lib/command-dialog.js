@@ -1,7 +1,7 @@
 // The dialog through which every command goes. Each command names the attempt, state and dispatch that were on screen
 // when it opened, so the writer refuses it if the task has moved on. It keeps one command_id however often it is sent.
 
-import { sendCommands } from "./api.js";
+import { ApiError, sendCommands, token } from "./api.js";
 import { h, render } from "./dom.js";
 import { number, sentence } from "./format.js";
 import { button } from "./parts.js";
@@ -15,8 +15,17 @@ export function openDialog() {
   const dialog = document.createElement("dialog");
   dialog.setAttribute("aria-labelledby", "dialog-title");
   dialog.onclose = () => dialog.open || dialog.remove();
+  dialog.addEventListener("click", (event) => event.detail > 1 && ignoreOnButtons(event), { capture: true });
+  dialog.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && ignoreOnButtons(event));
   reveal(dialog);
   return dialog;
+}
+
+// The second half of a double click, or a held key, would press whichever button has appeared since the first.
+function ignoreOnButtons(event) {
+  if (!event.target.closest("button")) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 function reveal(dialog) {
@@ -35,6 +44,7 @@ export function tell(dialog, title, ...body) {
 // `decided(decisions)` follows once all have an answer. Each decision also has the row as `seen`, and `resent`.
 export function confirmCommands(dialog, { title, body, verb, tasks, fields, decided }) {
   const decisions = [];
+  const signedInWith = token.get();
   let commands = null;
   let sending = false;
   let resent = false;
@@ -62,6 +72,7 @@ export function confirmCommands(dialog, { title, body, verb, tasks, fields, deci
     const longest = Math.max(...commands.map((command) => JSON.stringify(command).length));
     const size = Math.max(1, Math.floor(BATCH_CHARACTERS / longest));
     while (decisions.length < commands.length) {
+      if (token.get() !== signedInWith) throw new ApiError(401, "you have signed out or changed tokens since this opened");
       const answers = await sendCommands(commands.slice(decisions.length, decisions.length + size));
       for (const answer of answers) decisions.push({ ...answer, seen: tasks[decisions.length], resent });
       resent = false;
@@ -70,7 +81,7 @@ export function confirmCommands(dialog, { title, body, verb, tasks, fields, deci
 
   function consequence() {
     const sofar = decisions.length ? `${number(decisions.length)} of ${number(tasks.length)} had been decided. ` : "";
-    if (resent) return `${sofar}${sofar ? "More" : "It"} may have been applied. Sending it again is safe.`;
+    if (resent) return `${sofar}${sofar ? "More" : "It"} may have been applied, or may be yet. Sending it again is safe.`;
     return sofar || "Nothing was changed.";
   }
 

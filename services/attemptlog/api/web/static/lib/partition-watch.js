@@ -27,11 +27,14 @@ export function partitionWatch(redraw) {
 
 // The API can answer promptly from tables that are out of date, and then the page must not look current.
 export function backlog({ status, problem }) {
-  if (!status || problem) return null;
+  if (problem) return "The partitions cannot be checked.";
+  if (!status) return null;
   const stuck = (role) =>
     status.partitions
-      .filter((it) => !it[role] || it[`${role}_lag`] >= WORRYING_LAG)
+      .filter((it) => !it[role] || it[`${role}_lag`] >= WORRYING_LAG || it.stalls.length > 0)
       .reduce((sum, it) => sum + it[`${role}_lag`], 0);
   if (stuck("projector")) return `The tables are ${counted(stuck("projector"), "decision")} behind.`;
-  return stuck("writer") ? `The writer is ${counted(stuck("writer"), "command")} behind.` : null;
+  if (stuck("writer")) return `The writer is ${counted(stuck("writer"), "command")} behind.`;
+  const unreadable = status.partitions.filter((it) => it.stalls.some(({ cause }) => cause === "unreadable")).length;
+  return unreadable ? `${counted(unreadable, "partition")} cannot be read.` : null;
 }

@@ -40,8 +40,9 @@ function markForm({ state, held, stop_cause }) {
 
 function ask(task, done, question) {
   const dialog = openDialog();
+  // The dialog comes back with a late answer, by when another task may be behind it.
+  const name = h("p.subject", h("bdi", taskPath(task)));
   const decided = ([decision]) => {
-    const name = h("p.subject", h("bdi", taskPath(task)));
     if (decision.outcome === "applied") dialog.close();
     else if (decision.reason === "duplicate") {
       tell(dialog, "The first sending had arrived", name, h("p", `It was not applied twice. ${standing(decision.live)}.`));
@@ -51,6 +52,6 @@ function ask(task, done, question) {
     }
     done();
   };
-  const body = [h("p.subject", badge(task.state), h("code", task.attempt_id)), question.body];
+  const body = [name, h("p.subject", badge(task.state), h("code", task.attempt_id)), question.body];
   confirmCommands(dialog, { ...question, body, tasks: [task], decided });
 }

@@ -1,6 +1,6 @@
 // Saving a log's stored bytes. A download belongs to no view, so it goes on wherever the user goes.
 
-import { query, token } from "../../lib/api.js";
+import { query, refusalIn, token } from "../../lib/api.js";
 import { openDialog, tell } from "../../lib/command-dialog.js";
 import { h } from "../../lib/dom.js";
 import { megabytes, sentence } from "../../lib/format.js";
@@ -48,10 +48,9 @@ async function fetchAll(source, progress) {
   heard(0);
   const options = { headers: { Authorization: `Bearer ${token.get()}` }, signal: stopper.signal };
   const response = await fetch(`v1/logs/download?${query(source)}`, options).catch(failing("the service did not answer"));
-  if (!response.ok) {
-    const { detail } = await response.json().catch(() => ({}));
-    throw new Error(typeof detail === "string" ? detail : `HTTP status ${response.status}`);
-  }
+  // A proxy's sign-in page can come with status 200.
+  const isLog = response.ok && response.headers.get("Content-Type")?.startsWith("application/octet-stream");
+  if (!isLog) throw refusalIn(response.status, await response.text().catch(() => ""));
   const counted = new Response(response.body.pipeThrough(new TransformStream({ transform })));
   return counted.blob().catch(failing("the connection broke before the log's end"));
 }
