@@ -80,6 +80,7 @@ def test_back_and_reload_keep_the_page_the_ticks_and_the_scroll_position(page, v
         come_back()
         expect(rows.nth(30).get_by_label(f"Select {name}")).to_be_checked()
         assert page.evaluate("scrollY") == scrolled
+        expect(rows.nth(30).get_by_role("link").first).to_be_focused()
 
     page.get_by_role("link", name="Previous").click()
     page.wait_for_url(f"**/tasks?q={dag}")

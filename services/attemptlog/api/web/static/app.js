@@ -9,7 +9,7 @@ import { sentence } from "./lib/format.js";
 import { partitionWatch } from "./lib/partition-watch.js";
 import { empty } from "./lib/parts.js";
 import { currentRoute, link } from "./lib/routes.js";
-import { enterHistoryEntry, forgetAll, restoreScroll } from "./lib/tab-memory.js";
+import { enterHistoryEntry, forgetAll, restorePlace } from "./lib/tab-memory.js";
 import { applyTheme } from "./lib/theme.js";
 import { taskPage } from "./task/page.js";
 import { decisionSearch } from "./views/decision-search.js";
@@ -97,7 +97,7 @@ async function refresh() {
   if ([401, 403].includes(app.problem?.status)) return signOut(app.problem);
   timer = setTimeout(() => document.hidden || refresh(), app.problem ? RETRY_MS : view.every);
   redraw();
-  if (!app.problem) restoreScroll();
+  if (!app.problem) restorePlace();
 }
 
 // The fragment is never sent to a server, and this takes it out of the address bar and the tab's history.
