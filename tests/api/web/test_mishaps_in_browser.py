@@ -162,3 +162,14 @@ def test_a_stall_with_little_lag_is_told_and_so_is_a_log_that_cannot_be_checked(
 
     page.route("**/v1/status*", lambda route: route.fulfill(status=503, json={"detail": "no partition answers"}))
     expect(page.get_by_role("alert")).to_contain_text("The partitions cannot be checked")
+
+
+def test_a_restored_tick_does_not_pass_to_a_new_task_of_the_same_name(page, visit, dialog, stack, task):
+    stack.bring(task, "failed")
+    visit(f"tasks?q={task.run_id}", stack)
+    page.get_by_label("Select this page").check()
+    stack.send(command("forget", task))
+    stack.bring(task, "failed")
+    page.reload()
+    press(page, "Clear 1 selected task…")
+    expect(dialog).to_contain_text(re.compile("Nothing was cleared.*forgotten since.*A new task of the same name"))

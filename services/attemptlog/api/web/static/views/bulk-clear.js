@@ -65,6 +65,9 @@ function reasonToSpare({ seen, now }) {
   if (!now) return "It has been forgotten since you ticked it.";
   if (now.external) return effectOfClear(now);
   if (!hasMoved(seen, now)) return null;
+  if (seen.attempt_id !== now.attempt_id && now.try_number <= seen.try_number) {
+    return "It has been forgotten since you ticked it. A new task of the same name is left alone.";
+  }
   const again = seen.attempt_id === now.attempt_id && seen.state === now.state ? " again" : "";
   const before = seen.state ? `was ${stateName(seen.state)}` : "had no state";
   return `When you ticked it, try ${seen.try_number} ${before}. ${standing(now)}${again}, and is left alone.`;
