@@ -22,7 +22,8 @@ def store(stack, *logs):
 def test_an_offer_brings_a_token_for_the_dispatch_that_its_claim_would_make(embedded_stack, task):
     stack, query = embedded_stack, {"queue": task.run_id}
     stack.send_all([command("register", task, run=RUN, queue=task.run_id), command("schedule", task)])
-    [offer] = stack.http.get("/v1/claimable", params=query | {"wait": 4, "tokens": 60}).json()["attempts"]
+    stack.client.task(task, fresh=True)
+    [offer] = stack.http.get("/v1/claimable", params=query | {"tokens": 60}).json()["attempts"]
     grant = Tokens.from_settings(stack.settings).verify(offer["token"])
     assert (str(grant.attempt_id), grant.task, grant.dispatch, grant.actor) == (offer["attempt_id"], task, 1, "test")
     assert grant.expires - grant.issued == 60

@@ -3,7 +3,10 @@
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
+from attemptlog.api.v1.offers.journal import Journal
+from attemptlog_projections.claims import Waiting
 from tests.support.commands import OWNER, command, running
 from tests.worker.support import eventually
 
@@ -37,7 +40,7 @@ def test_a_replacement_waits_neither_for_the_scheduler_nor_for_the_tables(new_st
     acknowledge(moved, hand_over=True)
     eventually(lambda: state_of(moved) == "scheduled")
     acknowledge(task, hand_over=True)
-    assert offered(wait=4) == ["load"]
+    assert eventually(lambda: offered(wait=4)) == ["load"]
     assert offered(wait=0.01, queue="other") == offered(wait=0.01, allow="other") == []
     stack.send(command("queue", task))
     assert offered(wait=0.01) == []
@@ -46,3 +49,16 @@ def test_a_replacement_waits_neither_for_the_scheduler_nor_for_the_tables(new_st
     acknowledge(locked, hand_over=True)
     assert offered(wait=0.2) == []
     assert [state_of(it) for it in (unasked, driven, locked)] == [None] * 3
+
+
+@pytest.mark.parametrize("is_moved", [False, True])
+def test_a_replacement_is_not_offered_by_a_row_from_before_it_moved_to_another_queue(embedded_stack, task, is_moved):
+    moving = [command("register", task, queue="elsewhere")] * is_moved
+    ack = command("finish", task, try_number=1, state="server_terminated", **OWNER)
+    sent = embedded_stack.send_all([*running(task), command("clear", task), *moving, ack, command("schedule", task)])
+    journal, home = Journal(embedded_stack.settings.partitions), sent[0].origin.partition
+    # Other tests' decisions may have come between these.
+    journal.note([structs.replace(it, link=structs.replace(it.link, sequence=at)) for at, it in enumerate(sent, 1)])
+    replacement = Waiting(None, task, sent[-1].live.attempt_id, 0, home, "default", "{}")
+    # Since the row was read, the tables have taken in all but the `schedule`.
+    assert journal.is_newly_scheduled(replacement, {home: len(sent) - 1}) is not is_moved

@@ -98,12 +98,15 @@ class Journal:
         return any(pages.last_scheduled > projected.get(partition, 0) for partition, pages in self._pages.items())
 
     def is_newly_scheduled(self, attempt: Waiting, projected: Sequences) -> bool:
-        """Whether all that the tables lack of its task is the end of a hold, and then that it was scheduled."""
+        """Whether the tables lack that it was scheduled, and the row of its cleared predecessor still describes it."""
         if (pages := self._pages.get(attempt.partition)) is None:
             return False
-        unseen = [it for it in pages.after(projected.get(attempt.partition, 0)) if it.task == attempt.task]
-        is_scheduled = bool(unseen) and unseen[0].scheduled == attempt.attempt_id
-        return is_scheduled and all(it.type in ("finish", "schedule") for it in unseen)
+        unseen = (it for it in pages.after(projected.get(attempt.partition, 0)) if it.task == attempt.task)
+        if (latest := next(unseen, None)) is None or latest.scheduled != attempt.attempt_id:
+            return False
+        # Back to the clear, since the row may have been read before the tables came as far as they are now.
+        kinds = (it.type for it in pages.after(0) if it.task == attempt.task)
+        return next((it for it in kinds if it not in ("finish", "schedule")), "clear") == "clear"
 
     def spare_the_scheduler(self, decision: Decision) -> None:
         """For a pending attempt that we schedule ourselves."""
