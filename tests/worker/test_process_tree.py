@@ -156,6 +156,19 @@ async def test_a_guardian_that_was_harmed_while_idle_gets_no_task(harm):
         assert await guardian_of_a_task(guardians) != inner
 
 
+@pytest.mark.parametrize("harm", [signal.SIGSTOP, signal.SIGKILL])
+async def test_a_task_gets_another_guardian_if_its_own_turns_out_to_be_harmed(harm):
+    with closing(Guardians()) as guardians:
+        inner = await guardian_of_a_task(guardians)
+        outer = inner.parent()
+        # Frozen, the outer one still looks alive, as it does for a moment after any harm to the inner.
+        outer.suspend()
+        await asyncio.to_thread(eventually, lambda: outer.status() == psutil.STATUS_STOPPED)
+        inner.send_signal(harm)
+        await asyncio.to_thread(eventually, lambda: inner.status() in (psutil.STATUS_STOPPED, psutil.STATUS_ZOMBIE))
+        assert await guardian_of_a_task(guardians) != inner
+
+
 def test_tasks_leave_no_descriptor_open_in_the_worker_or_the_guardian():
     async def counts():
         with closing(Guardians()) as guardians:

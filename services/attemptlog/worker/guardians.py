@@ -19,6 +19,7 @@ class KeptGuardian:
 
     def __init__(self, pool: "Guardians", env: Mapping[str, str]) -> None:
         self.pool = pool
+        self.is_reused = False
         self.stdout: IO[bytes] | None = None
         self.control, theirs = socket.socketpair()
         with theirs:
@@ -76,6 +77,7 @@ class Guardians:
     def take_back(self, kept: KeptGuardian) -> None:
         """Only once it has said that nothing is left of its task's tree."""
         del self._busy[kept]
+        kept.is_reused = True
         self._idle[kept] = asyncio.get_running_loop().call_later(_IDLE_SECONDS, self._retire, kept)
 
     def dismiss_if_assigned(self, kept: KeptGuardian, lifeline: socket.socket) -> None:

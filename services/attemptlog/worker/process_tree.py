@@ -102,20 +102,14 @@ async def process_tree(
         inherited["PATH"] = os.pathsep.join(str(Path(it).absolute()) for it in os.get_exec_path())
         inherited["PWD"] = cwd
     task = {"program": _program(argv[0]), "argv": list(argv), "env": inherited | dict(variables), "cwd": cwd}
+    line = _line(**task, grace=grace, linger=linger)
     loop, reader = asyncio.get_running_loop(), output or asyncio.StreamReader()
     with contextlib.ExitStack() as stack:
         start_guardian = start_guardian or stack.enter_context(contextlib.closing(Guardians())).start
         try:
-            # Not an asyncio stream: a failed write would close that, and lose the guardian's last words.
-            ours, theirs = socket.socketpair()
-            stack.enter_context(ours).setblocking(False)
-            with theirs:
-                process = await start_guardian(theirs, inherited)
-            if isinstance(process, KeptGuardian):
-                stack.callback(process.pool.dismiss_if_assigned, process, theirs)
+            ours, process, pid = await _fork(stack, start_guardian, inherited, line)
             await loop.connect_read_pipe(lambda: _ClosingAtTheEnd(reader), process.stdout)
-            await loop.sock_sendall(ours, _line(**task, grace=grace, linger=linger))
-            if (pid := json.loads(await next_line(ours) or "{}").get("pid")) is None:
+            if pid is None:
                 raise OSError((await reader.read(65536)).decode(errors="replace")[-500:])
         except OSError as error:
             raise CannotFork(f"cannot start a process: {error}") from None
@@ -123,6 +117,30 @@ async def process_tree(
             ended = group.create_task(_ending(ours, process, _mark(pid), variables))
             yield ProcessTree(pid, ours, ended, reader)
             ended.cancel()
+
+
+async def _fork(
+    stack: contextlib.ExitStack, start_guardian: StartGuardian, env: Mapping[str, str], task: bytes
+) -> tuple[socket.socket, Guardian, int | None]:
+    """The lifeline, its guardian and the task's pid. With no pid, the guardian's output says why."""
+    while True:
+        # Not an asyncio stream: a failed write would close that, and lose the guardian's last words.
+        ours, theirs = socket.socketpair()
+        stack.enter_context(ours).setblocking(False)
+        with theirs:
+            process = await start_guardian(theirs, env)
+        if isinstance(process, KeptGuardian):
+            stack.callback(process.pool.dismiss_if_assigned, process, theirs)
+        with contextlib.ExitStack() as unused:
+            if process.stdout is not None:
+                unused.enter_context(process.stdout)
+            with contextlib.suppress(ConnectionError):
+                await asyncio.get_running_loop().sock_sendall(ours, task)
+            pid = json.loads(await next_line(ours) or "{}").get("pid")
+            # One that was harmed while idle can still look alive, which must not cost the task a try.
+            if pid is not None or not (isinstance(process, KeptGuardian) and process.is_reused):
+                unused.pop_all()
+                return ours, process, pid
 
 
 def _program(name: str) -> str:
