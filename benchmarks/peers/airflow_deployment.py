@@ -1,6 +1,5 @@
 """A real Airflow on loopback, with the built client package beside it. The executor's tests use it too."""
 
-import os
 import secrets
 import subprocess
 from contextlib import ExitStack, suppress
@@ -13,7 +12,7 @@ from attemptlog.base.tokens import Scope, Tokens
 from attemptlog.launcher import Child, free_port
 from attemptlog.testing.stack import Stack
 from benchmarks.failure import BenchmarkFailed
-from benchmarks.peers.environments import clean_environment
+from benchmarks.peers.environments import UV, clean_environment
 
 ROOT = Path(__file__).parents[2]
 EXECUTOR = "attemptlog.airflow.AttemptlogExecutor"
@@ -91,7 +90,7 @@ class Airflow(ExitStack):
 
     def _install(self) -> None:
         """Without the client's dependencies, since Airflow must bring them all."""
-        uv = [os.environ.get("UV", "uv"), "pip", "install", "--python", str(self.python), "--no-deps", "--no-cache"]
+        uv = [UV, "pip", "install", "--python", str(self.python), "--no-deps", "--no-cache"]
         wanted = [str(ROOT / "services/client"), "psycopg2-binary", "asyncpg"]
         subprocess.run([*uv, "--target", self.folder / "packages", *wanted], check=True, capture_output=True)
 

@@ -11,6 +11,9 @@ from attemptlog.launcher import cache_folder
 from attemptlog.launcher.cache import installing_into
 from benchmarks.usage import progress
 
+# `./run` names the one that it installed, which is not on the PATH.
+UV = os.environ.get("UV", "uv")
+
 
 class NotInstalled(Exception):
     pass
@@ -20,10 +23,10 @@ def python_with(name: str, requirements: Sequence[str], overrides: Sequence[str]
     """The interpreter of a virtual environment that has these requirements."""
 
     def install(folder: Path) -> None:
-        subprocess.run(["uv", "venv", "--quiet", "--no-project", "--allow-existing", "-p", "3.11", folder], check=True)
+        subprocess.run([UV, "venv", "--quiet", "--no-project", "--allow-existing", "-p", "3.11", folder], check=True)
         (folder / "overrides.txt").write_text("\n".join(overrides))
         options = ["--quiet", "--compile-bytecode", *(["--override", "overrides.txt"] if overrides else [])]
-        subprocess.run(["uv", "pip", "install", "-p", folder, *options, *requirements], check=True, cwd=folder)
+        subprocess.run([UV, "pip", "install", "-p", folder, *options, *requirements], check=True, cwd=folder)
 
     return _installed(name, install) / "bin" / "python"
 
