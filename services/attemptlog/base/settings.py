@@ -103,6 +103,11 @@ class Settings(BaseSettings):
         return f"sqlite:///{(self.data / _TABLES).resolve()}"
 
 
+def as_text(value: object) -> str:
+    """A setting's value as a variable would hold it. Empty means unset."""
+    return value.get_secret_value() if isinstance(value, SecretStr) else "" if value is None else str(value)
+
+
 def write_env_file(data: Path, values: Mapping[str, str]) -> None:
     """Replaces the data folder's `env` at one stroke, readable by its owner alone."""
     draft = data / "env.new"

@@ -11,7 +11,7 @@ from filelock import FileLock, Timeout
 from pydantic import SecretStr
 
 from attemptlog.base.errors import AttemptlogError, BadInput, NotAllowed, Unavailable
-from attemptlog.base.settings import Settings, write_env_file
+from attemptlog.base.settings import Settings, as_text, write_env_file
 from attemptlog.base.tokens import Tokens
 from attemptlog.launcher import LaunchError, LocalKafka, LocalPostgres
 from attemptlog.runtime.http import listen
@@ -94,7 +94,7 @@ def _write_env(settings: Settings) -> None:
         value = getattr(settings, name.lower())
         values.pop(f"ATTEMPTLOG_{name}", None)
         if value is not None:
-            values[f"ATTEMPTLOG_{name}"] = value.get_secret_value() if isinstance(value, SecretStr) else value
+            values[f"ATTEMPTLOG_{name}"] = as_text(value)
     write_env_file(settings.data, values)
 
 

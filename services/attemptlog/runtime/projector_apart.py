@@ -7,7 +7,7 @@ import sys
 import httpx
 
 from attemptlog.base.errors import Unavailable
-from attemptlog.base.settings import Settings
+from attemptlog.base.settings import Settings, as_text
 from attemptlog.launcher import Child, free_port
 
 _STARTING = "its process does not answer"
@@ -37,12 +37,7 @@ class ProjectorApart:
 
     def _start(self, port: int) -> Child:
         settings = self._settings
-        # These are `dev`'s own, whatever the environment says.
-        chosen = {
-            "ATTEMPTLOG_DATA": str(settings.data),
-            "ATTEMPTLOG_KAFKA_BOOTSTRAP_SERVERS": str(settings.kafka_bootstrap_servers),
-            "ATTEMPTLOG_KAFKA_SECURITY_PROTOCOL": settings.kafka_security_protocol,
-            "ATTEMPTLOG_DATABASE_URL": settings.database_url.get_secret_value() if settings.database_url else "",
-        }
+        # Every setting is ours, whatever the environment says: flags overrule that, and `demo` ignores it.
+        chosen = {f"ATTEMPTLOG_{name.upper()}": as_text(value) for name, value in settings}
         argv = [sys.executable, "-P", "-m", "attemptlog", "serve", "projector", "--host=127.0.0.1", f"--port={port}"]
         return Child(argv, log=settings.data / "projector.log", env=os.environ | chosen, name="The projector", grace=2)
