@@ -18,8 +18,9 @@ def witness(tmp_path):
 
 
 @pytest.fixture
-def proxy(embedded_stack):
-    proxy = Proxy(embedded_stack.url)
+def proxy(request):
+    """In front of the test's `stack`, or else of the embedded one."""
+    proxy = Proxy(request.getfixturevalue("stack" if "stack" in request.fixturenames else "embedded_stack").url)
     yield proxy
     proxy.close()
 

@@ -12,11 +12,11 @@ from attemptlog.runtime.services import running
 async def test_the_api_names_a_halted_partition_but_not_the_task(new_stack):
     stack = new_stack("embedded")
     address = httpx.URL(stack.url)
-    halts.halt("projector", 1, "decision 7 of partition 1, on payroll/r1/bonus/-1: no such row")
+    halts.halt("projector", 1, "decision 7 of partition 1, on halted-dag/r1/bonus/-1: no such row")
     try:
         async with running(stack.settings, ["api"], listen(address.host, address.port)):
             ready, metrics = [await asyncio.to_thread(stack.http.get, it) for it in ("/readyz", "/metrics")]
     finally:
         halts.resume("projector", 1)
     assert any(it.startswith("projector: partition 1") for it in ready.json()["halted"])
-    assert "payroll" not in ready.text + metrics.text
+    assert "halted-dag" not in ready.text + metrics.text

@@ -6,6 +6,7 @@ import pytest
 from msgspec import structs
 
 from attemptlog.api.v1.offers.journal import Journal
+from attemptlog_events.records import Link
 from attemptlog_projections.claims import Waiting
 from tests.support.commands import OWNER, command, running
 from tests.worker.support import eventually
@@ -57,8 +58,8 @@ def test_a_replacement_is_not_offered_by_a_row_from_before_it_moved_to_another_q
     ack = command("finish", task, try_number=1, state="server_terminated", **OWNER)
     sent = embedded_stack.send_all([*running(task), command("clear", task), *moving, ack, command("schedule", task)])
     journal, home = Journal(embedded_stack.settings.partitions), sent[0].origin.partition
-    # Other tests' decisions may have come between these.
-    journal.note([structs.replace(it, link=structs.replace(it.link, sequence=at)) for at, it in enumerate(sent, 1)])
+    # The API's answers leave out the links.
+    journal.note([structs.replace(it, link=Link(2, 2, at, at, "", "")) for at, it in enumerate(sent, 1)])
     replacement = Waiting(None, task, sent[-1].live.attempt_id, 0, home, "default", "{}")
     # Since the row was read, the tables have taken in all but the `schedule`.
     assert journal.is_newly_scheduled(replacement, {home: len(sent) - 1}) is not is_moved
