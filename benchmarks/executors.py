@@ -28,7 +28,8 @@ from benchmarks.stack import Servers, real_servers
 from benchmarks.usage import CpuMeter, progress
 
 VERSION = "3.3.2"
-_REQUIREMENTS = (f"apache-airflow=={VERSION}", "apache-airflow-providers-celery==3.26.0")
+# The provider imports a name that Celery 5.7 no longer has.
+_REQUIREMENTS = (f"apache-airflow=={VERSION}", "apache-airflow-providers-celery==3.26.0", "celery==5.6.3")
 _LOCAL, _CELERY, _OURS = _SIDES = ("LocalExecutor", "CeleryExecutor", "attemptlog")
 _RATE, _CPU = "tasks a second", "machine's CPU a task, ms"
 _START, _END = "queued to running, ms", "queued to success, ms"
