@@ -105,8 +105,12 @@ async def tasks_named(connection: AsyncConnection, tasks: Sequence[Task], reach:
 
 async def _unsearched(connection: AsyncConnection, wanted: Wanted, after: Place | None, limit: int) -> Listing | None:
     """None if a team has too many tasks to sort."""
+    everyones = replace(wanted, reach=EVERYTHING)
     if not wanted.reach.is_limited:
         page = await _latest(connection, _newest(wanted, after, limit + 1), after, limit)
+    elif wanted.conditions(_LIVE) and await _count_unsearched(connection, everyones) <= ROWS_READ:
+        few = _unsearched_rows(everyones).subquery()
+        return await _sorted(connection, select(few).where(within(wanted.reach, few)).subquery(), after, limit)
     elif (own := await _latest_in_reach(connection, wanted, after, limit)) is None:
         return None
     else:

@@ -1,5 +1,8 @@
 """Search and paging, on both databases."""
 
+from dataclasses import replace
+from datetime import datetime
+
 import pytest
 
 from attemptlog import Task
@@ -170,11 +173,16 @@ async def test_a_limited_token_pages_through_its_own_tasks(stack, dag, limited_b
     tasks, wanted = [Task(dag, "run", "load", index) for index in range(7)], Wanted(reach=Reach(**{limited_by: (dag,)}))
     register(stack, [], *(command("register", task, queue=dag) for task in tasks))
     register(stack, [], command("mark", tasks[4], state="skipped"))
-    register(stack, [Task(f"not-{dag}", "run", "load", index) for index in range(8)])
+    others = [Task(f"not-{dag}", "run", "load", index) for index in range(8)]
+    register(stack, others, command("mark", others[0], state="skipped"))
 
     pages, listed = await all_pages(stack, wanted)
     assert listed == (await all_pages(stack, Wanted(parse_search(dag))))[1]
     assert (listed[0], set(listed), {page.matches for page in pages}) == (tasks[4], set(tasks), {7})
+
+    since = datetime.fromisoformat(stack.wait_for(tasks[4])["state_since"])
+    [page], lately = await all_pages(stack, replace(wanted, states=["skipped"], since=since))
+    assert (lately, page.matches) == ([tasks[4]], 1)
 
     monkeypatch.setattr(listing, "TEAM_SORTED", 6)
     assert (await all_pages(stack, wanted))[1] == listed
