@@ -90,6 +90,10 @@ async def fill(engine: AsyncEngine, model: Task, tasks: int) -> None:
         await connection.execute(text(_SLOTS))
         for number in range(_WORKERS):
             await announce_executor(connection, f"worker-{number}", 86400, datetime.now(UTC), capacity)
+    # Only now, since a transaction that is still open would keep it from marking pages as visible to all.
+    async with engine.connect() as connection:
+        await connection.execution_options(isolation_level="AUTOCOMMIT")
+        await connection.execute(text("VACUUM ANALYZE task_instance, task_instance_history, task_decision"))
 
 
 async def _copy(
@@ -111,6 +115,3 @@ async def _copy(
         await connection.execute(AddConstraint(table.primary_key))
         for index in table.indexes:
             await connection.run_sync(index.create)
-    async with engine.connect() as connection:
-        await connection.execution_options(isolation_level="AUTOCOMMIT")
-        await connection.execute(text(f"VACUUM ANALYZE {table.name}"))
