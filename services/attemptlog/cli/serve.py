@@ -1,6 +1,7 @@
 """The commands that set up and run services."""
 
 import asyncio
+import gc
 import os
 from enum import StrEnum
 from typing import Annotated, Any, cast
@@ -25,6 +26,12 @@ class RoleName(StrEnum):
     notifier = "notifier"
 
 
+async def _until_stopped() -> None:
+    # What the start made lives for good, and a collection that walked it would hold up requests.
+    gc.freeze()
+    await asyncio.Future()
+
+
 @command()
 def dev(
     settings: Settings,
@@ -39,7 +46,7 @@ def dev(
             note(f"attemptlog is ready at {client.url}, with its data in {client.data}. Ctrl-C stops it.")
             if client.token is not None:
                 note(f"Open {client.url}/#token={client.token.get_secret_value()}")
-            await asyncio.Future()
+            await _until_stopped()
 
     with local_servers(settings, kafka=kafka, progress=note) as local:
         run_until_signalled(serve_locally(local))
@@ -66,7 +73,7 @@ def serve(
         listener = listen(host or settings.host, settings.port if port is None else port) if listens else None
         async with running(settings, cast(Any, [role.value for role in roles]), listener):
             structlog.get_logger().info("started", roles=roles, address=listener and listener.getsockname()[:2])
-            await asyncio.Future()
+            await _until_stopped()
 
     configure_logging(settings, service=True)
     run_until_signalled(serve_roles())
