@@ -12,11 +12,12 @@ from pydantic import BaseModel, Field
 from attemptlog.api.shared.auth import LimitedWorker
 from attemptlog.api.shared.context import Context
 from attemptlog.api.shared.parameters import Limit
+from attemptlog.api.shared.polls import LONGEST_WAIT
 from attemptlog.api.v1.attempt_tokens import LONGEST_LIFETIME
 from attemptlog.api.v1.offers.board import Wish, board_of
 from attemptlog.api.v1.offers.run_filter import RunFilter, run_in
 from attemptlog.api.v1.offers.search import within_bytes
-from attemptlog.api.v1.offers.waiting import LONGEST_WAIT, long_poll
+from attemptlog.api.v1.offers.waiting import long_poll
 from attemptlog_events.fields import Name, Text
 from attemptlog_events.policy import DEFAULT_QUEUE
 from attemptlog_events.task import Task

@@ -7,8 +7,9 @@ from pydantic import BaseModel, Field
 
 from attemptlog.api.shared.auth import Reader
 from attemptlog.api.shared.context import Context
+from attemptlog.api.shared.polls import LONGEST_WAIT
 from attemptlog.api.v1.offers.board import board_of
-from attemptlog.api.v1.offers.waiting import LONGEST_WAIT, long_poll
+from attemptlog.api.v1.offers.waiting import long_poll
 
 router = APIRouter(prefix="/v1")
 

@@ -10,13 +10,11 @@ from pydantic import BaseModel, Field
 from attemptlog.api.shared.auth import LimitedReader
 from attemptlog.api.shared.bodies import documented_body, read_model
 from attemptlog.api.shared.context import ApiContext, Context
+from attemptlog.api.shared.polls import LONGEST_WAIT, wait_while_asked
 from attemptlog.api.v1.stop_news import Stop, StopNews
-from attemptlog.base.aio import task_group
 from attemptlog_events.fields import Count, Model, Name, Seconds
 from attemptlog_events.reach import Reach
 
-# Less than the time that a stopping server gives to the requests in flight.
-_LONGEST_WAIT = 4
 # A caller that has only just checked is not sent back at once, or a lasting fault would make its polls a busy loop.
 _JUST_CHECKED_SECONDS = 1
 
@@ -30,7 +28,7 @@ class Question(Model):
     attempts: list[Held] = Field(default_factory=list)
     executor: Name | None = Field(default=None, description="Also tell of what it claims during the wait")
     unchecked_for: Seconds = Field(default=0, description="Seconds since the oldest of their last heartbeats was sent")
-    wait: Annotated[float, Field(ge=0, le=_LONGEST_WAIT, description="Seconds to wait if there is no news")] = 0
+    wait: Annotated[float, Field(ge=0, le=LONGEST_WAIT, description="Seconds to wait if there is no news")] = 0
 
 
 class Stops(BaseModel):
@@ -61,21 +59,13 @@ async def wait_for_stops(request: Request, context: Context, caller: LimitedRead
 
 
 async def _next_stops(request: Request, stops: asyncio.Queue[Stop], deadline: float) -> list[Stop]:
-    """Empty at the deadline, or once the caller has gone: its poll would hold up the server's stop."""
-
-    async def until_hung_up() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
+    """Empty at the deadline, or once the caller has gone."""
 
     async def until_there_is_one() -> None:
         stops.put_nowait(await stops.get())
 
     if stops.empty() and (patience := deadline - asyncio.get_running_loop().time()) > 0:
-        async with task_group() as group:
-            waits = [group.create_task(until_hung_up()), group.create_task(until_there_is_one())]
-            await asyncio.wait(waits, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-            for each in waits:
-                each.cancel()
+        await wait_while_asked(request, until_there_is_one(), patience)
     return [stops.get_nowait() for _ in range(stops.qsize())]
 
 

@@ -6,11 +6,9 @@ from typing import TypeVar
 
 from fastapi import Request
 
-from attemptlog.base.aio import task_group
+from attemptlog.api.shared.polls import wait_while_asked
 
 T = TypeVar("T")
-# Less than the time that a stopping server gives to the requests in flight.
-LONGEST_WAIT = 4
 # About what the projector takes for one decision.
 _FIRST_PAUSE = 0.004
 _GROWTH = 1.3
@@ -37,7 +35,7 @@ async def long_poll(
             return None
         # While the tables lag, no news will say that they have caught up.
         patience = min(deadline - looked_at, pause if awaited or awaits_the_tables() else seconds)
-        if not await _is_still_asking(request, next_news, patience):
+        if not await wait_while_asked(request, next_news.wait(), patience):
             return None
         if next_news.is_set():
             if loop.time() - looked_at > _PAUSE_IN_A_FLOOD or is_first_news:
@@ -47,20 +45,3 @@ async def long_poll(
         elif loop.time() >= deadline:
             return None
         pause = min(_GROWTH * pause, _LONGEST_PAUSE)
-
-
-async def _is_still_asking(request: Request, news: asyncio.Event, patience: float) -> bool:
-    """Waits for news. A poll that nobody awaits any more would hold up the server's stop."""
-
-    async def until_hung_up() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-        hung_up.set()
-
-    hung_up = asyncio.Event()
-    async with task_group() as group:
-        waits = [group.create_task(until_hung_up()), group.create_task(news.wait())]
-        await asyncio.wait(waits, timeout=patience, return_when=asyncio.FIRST_COMPLETED)
-        for each in waits:
-            each.cancel()
-    return not hung_up.is_set()
