@@ -133,3 +133,13 @@ def test_who_did_what_is_searched_paged_and_kept_in_the_address(page, visit, pro
     expect(page.get_by_role("main")).to_contain_text("No decision matches")
     page.get_by_label("Before (UTC)").fill("2100-01-01T00:00")
     expect(page.get_by_role("main")).to_contain_text("Since must be before until")
+
+
+def test_the_counts_by_state_stay_in_line_when_a_name_wraps(page, visit, attemptlog_stack, task):
+    attemptlog_stack.bring(task, None)
+    page.set_viewport_size({"width": 1000, "height": 700})
+    counts = page.locator(".tile strong")
+    visit("")
+
+    expect(counts).to_have_count(14)
+    assert len({round(count.bounding_box()["y"]) for count in counts.all()}) == 2
