@@ -44,3 +44,18 @@ def test_what_stays_on_screen_is_dated_and_an_empty_list_is_not_believed(page, v
     with proxy.failing("down"):
         expect(page.get_by_role("alert")).to_contain_text("The service did not answer. This is what was known at")
         assert "No tasks yet" not in main.inner_text()
+
+
+def test_the_clocks_stop_at_the_time_that_the_banner_names(page, visit, proxy, attemptlog_stack, dag):
+    announcement = {"name": dag, "timeout": 300, "capacity": {"queues": [dag], "slots": 1, "allow": []}}
+    attemptlog_stack.http.put("/v1/executors", json=announcement).raise_for_status()
+    heard = page.get_by_role("region", name=dag).locator("time")
+    visit("workers", through=proxy)
+    expect(heard).to_contain_text("s ago")
+
+    with proxy.failing("down"):
+        expect(page.get_by_role("alert")).to_contain_text("This is what was known at")
+        known = heard.inner_text()
+        page.wait_for_timeout(2500)
+        assert heard.inner_text() == known
+    expect(heard).not_to_have_text(known)

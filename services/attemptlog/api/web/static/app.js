@@ -5,7 +5,7 @@
 import { ApiError, get, serverNow, token } from "./lib/api.js";
 import { connection } from "./lib/connection.js";
 import { h, render } from "./lib/dom.js";
-import { sentence } from "./lib/format.js";
+import { sentence, stopClocks } from "./lib/format.js";
 import { partitionWatch } from "./lib/partition-watch.js";
 import { empty } from "./lib/parts.js";
 import { currentRoute, link } from "./lib/routes.js";
@@ -137,6 +137,7 @@ function redraw() {
   const { trouble } = connection;
   const isCurrent = app.loaded?.address === location.hash;
   const shows = app.loaded && (isCurrent || !trouble);
+  stopClocks(shows && trouble ? app.loaded.at : null);
   const content = drawn(() => {
     const data = shows ? view.draw() : withoutData(trouble);
     return view.controls ? [view.controls(), h("div.results", { tabindex: -1 }, data)] : data;

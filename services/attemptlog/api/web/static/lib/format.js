@@ -4,12 +4,16 @@ import { serverNow } from "./api.js";
 import { h } from "./dom.js";
 
 const UNITS = [["d", 86400], ["h", 3600], ["min", 60], ["s", 1]];
+let stoppedAt = null;
+
+// Null lets them run again.
+export const stopClocks = (at) => (stoppedAt = at);
 
 export const number = (value) => value.toLocaleString("en-US", { maximumFractionDigits: 1 });
 export const megabytes = (bytes) => `${number(bytes / 1e6)}\u00a0MB`;
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const sentence = (text) => `${text[0].toUpperCase()}${text.slice(1)}${/[.?]$/.test(text) ? "" : "."}`;
-export const secondsSince = (time) => (serverNow() - Date.parse(time)) / 1000;
+export const secondsSince = (time) => ((stoppedAt ?? serverNow()) - Date.parse(time)) / 1000;
 export const elapsed = (time) => duration(secondsSince(time));
 
 // The two largest units: "2 min 5 s".
