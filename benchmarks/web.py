@@ -6,6 +6,7 @@ the projector. Requests go over HTTP to a real API process, one at a time. It ex
 
 import argparse
 import asyncio
+import gc
 import statistics
 import time
 from dataclasses import asdict
@@ -67,6 +68,8 @@ def prepare(stack: Stack, tasks: int, tries: int) -> None:
 def measure(stack: Stack, requests: list[Request], repeats: int) -> float:
     """Nothing is warmed up, so the slowest time includes each request's first."""
     print(f"{'request':72}{'rows':>6}{'median ms':>11}{'slowest ms':>12}")
+    # Or a collection of our own imports would count as the API's time.
+    gc.freeze()
     slowest = 0.0
     for request in requests:
         token = Tokens.from_settings(stack.settings).mint("benchmark", "worker", 3600, request.reach)

@@ -26,9 +26,12 @@ class RoleName(StrEnum):
     notifier = "notifier"
 
 
-async def _until_stopped() -> None:
+async def _until_stopped(has_api: bool) -> None:
     # What the start made lives for good, and a collection that walked it would hold up requests.
     gc.freeze()
+    if has_api:
+        # Queries leave cycles, and to free as many at once as our other programs do takes 100 ms.
+        gc.set_threshold(10_000)
     await asyncio.Future()
 
 
@@ -46,7 +49,7 @@ def dev(
             note(f"attemptlog is ready at {client.url}, with its data in {client.data}. Ctrl-C stops it.")
             if client.token is not None:
                 note(f"Open {client.url}/#token={client.token.get_secret_value()}")
-            await _until_stopped()
+            await _until_stopped(has_api=True)
 
     with local_servers(settings, kafka=kafka, progress=note) as local:
         run_until_signalled(serve_locally(local))
@@ -73,7 +76,7 @@ def serve(
         listener = listen(host or settings.host, settings.port if port is None else port) if listens else None
         async with running(settings, cast(Any, [role.value for role in roles]), listener):
             structlog.get_logger().info("started", roles=roles, address=listener and listener.getsockname()[:2])
-            await _until_stopped()
+            await _until_stopped(has_api=RoleName.api in roles)
 
     configure_logging(settings, service=True)
     run_until_signalled(serve_roles())
